@@ -1,0 +1,1 @@
+"""The work. Never imports Qt or the app."""

@@ -1,0 +1,168 @@
+"""One typed config for a run, and the presets over it."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from engine.errors import InputError
+
+Preset = Literal["quick", "balanced", "deep"]
+Algorithm = Literal["grpo", "dapo", "dr-grpo"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class LoraConfig(Section):
+    rank: int = Field(16, ge=1, le=256, description="Size of the adapter. Larger learns more and needs more memory.")
+    scale: float = Field(2.0, gt=0, description="How strongly the adapter's output counts.")
+    layers: int = Field(0, ge=0, description="Train only the last N blocks, which is faster. 0 trains them all.")
+    modules: list[str] = Field([], description="Train only these layers of a block, such as q_proj. Empty trains all.")
+
+
+class SftConfig(Section):
+    enabled: bool = Field(True, description="Learn from the pack's demonstrations before RL.")
+    epochs: int = Field(4, ge=1, le=1000, description="Passes over the demonstrations.")
+    max_steps: int = Field(140, ge=1, description="Stop after this many updates, even within a pass.")
+    batch_size: int = Field(4, ge=1, le=1024, description="Demonstrations in one update.")
+    learning_rate: float = Field(1e-3, gt=0, description="Peak size of an update; it warms up, then falls.")
+    checks: int = Field(1, ge=1, description="Times to score the eval split in the last half; the best is kept.")
+
+
+class RlConfig(Section):
+    enabled: bool = Field(True, description="Practise on the training tasks and learn from the reward.")
+    steps: int = Field(12, ge=1, le=100_000, description="Rounds of sampling and updating.")
+    tasks_per_step: int = Field(12, ge=1, le=1024, description="Tasks tried in one step.")
+    group_size: int = Field(6, ge=2, le=64, description="Attempts at each task, which are compared with each other.")
+    learning_rate: float = Field(1e-4, gt=0, description="Size of an update.")
+    temperature: float = Field(1.0, ge=0.05, le=4, description="Randomness of the attempts.")
+    clip_low: float = Field(0.2, gt=0, lt=1, description="How far one step may lower a token's probability.")
+    clip_high: float = Field(0.2, gt=0, description="How far one step may raise a token's probability.")
+    kl: float = Field(0.02, ge=0, description="Pull towards the model that RL started from.")
+    entropy: float = Field(0.001, ge=0, description="Bonus for keeping the attempts varied.")
+    average: Literal["episode", "token", "constant"] = Field(
+        "episode", description="Divide the loss by each episode's length, the step's tokens, or a constant."
+    )
+    scale_advantages: bool = Field(True, description="Divide advantages by the spread of their group.")
+    updates: int = Field(1, ge=1, le=64, description="Updates that one step's groups are divided between.")
+    checks: int = Field(2, ge=1, description="Times to score the eval split; the best checkpoint is kept.")
+
+
+class EpisodeConfig(Section):
+    max_searches: int = Field(2, ge=1, le=32, description="Turns with tools before the model is asked for its answer.")
+    max_new_tokens: int = Field(96, ge=1, le=8192, description="Longest reply in one turn.")
+
+
+class RunConfig(Section):
+    pack: str = Field("handbook", min_length=1, description="A pack's name or folder.")
+    model: str = Field("", description="A Hugging Face id or a folder. Empty picks one that suits this machine.")
+    preset: Preset = Field("quick", description="How long and how thoroughly to train.")
+    alg: Algorithm = Field("grpo", description="Which settings of the RL loss to start from.")
+    seed: int = Field(0, ge=0, lt=2**32, description="The same seed repeats the same run.")
+    weights: Literal["auto", "4bit"] = Field(
+        "auto", description="auto: as stored on a GPU, float32 on a CPU. 4bit: QLoRA on any device and model."
+    )
+    memory_gb: float = Field(0, ge=0, description="Memory that the run plans to stay under. 0 suits the machine.")
+    eval_tasks: int = Field(48, ge=1, description="Tasks of the eval split that a check scores.")
+    lora: LoraConfig = Field(LoraConfig.model_validate({}), description="Adapter")
+    sft: SftConfig = Field(SftConfig.model_validate({}), description="SFT")
+    rl: RlConfig = Field(RlConfig.model_validate({}), description="RL")
+    episode: EpisodeConfig = Field(EpisodeConfig.model_validate({}), description="Episodes")
+
+
+# The defaults above are the quick preset.
+PRESETS: dict[Preset, dict[str, Any]] = {
+    "quick": {},
+    "balanced": {
+        "eval_tasks": 96,
+        "sft.epochs": 6,
+        "sft.max_steps": 300,
+        "sft.checks": 2,
+        "rl.steps": 40,
+        "rl.checks": 4,
+    },
+    "deep": {
+        "eval_tasks": 300,
+        "sft.epochs": 8,
+        "sft.max_steps": 800,
+        "sft.checks": 4,
+        "rl.steps": 150,
+        "rl.tasks_per_step": 24,
+        "rl.group_size": 8,
+        "rl.checks": 10,
+    },
+}
+
+ALGORITHMS: dict[Algorithm, dict[str, Any]] = {
+    "grpo": {},
+    "dapo": {"rl.clip_high": 0.28, "rl.average": "token", "rl.kl": 0.0},
+    "dr-grpo": {"rl.average": "constant", "rl.scale_advantages": False},
+}
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"rl": {"steps": 3}} as {"rl.steps": 3}."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+DEFAULTS = flatten(RunConfig.model_validate({}).model_dump())
+
+
+def make_config(options: Mapping[str, Any]) -> RunConfig:
+    """The preset, then the algorithm, then the user's own dotted options."""
+    for key in options.keys() - DEFAULTS.keys():
+        hint = "".join(f" Did you mean {match}?" for match in get_close_matches(key, DEFAULTS, n=1))
+        raise InputError(f"Unknown option {key}.{hint}")
+    chosen = _validate(options)
+    return _validate({**PRESETS[chosen.preset], **ALGORITHMS[chosen.alg], **options})
+
+
+def _validate(options: Mapping[str, Any]) -> RunConfig:
+    tree: dict[str, Any] = {}
+    for key, value in options.items():
+        section, _, name = key.rpartition(".")
+        (tree.setdefault(section, {}) if section else tree)[name] = value
+    try:
+        return RunConfig.model_validate(tree)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"][:2]))
+        raise InputError(f"Option {key} cannot be {first['input']!r}: {first['msg'].lower()}.") from None
+
+
+def parse_option(key: str, text: str) -> Any:
+    """An option as typed. Pydantic reads numbers and booleans from text; only lists need splitting."""
+    if isinstance(DEFAULTS.get(key), list):
+        return [item.strip(" '\"") for item in text.strip("[] ").split(",") if item.strip()]
+    return text.strip()
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    options = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes name=value, such as rl.steps=20, but got {assignment!r}.")
+        options[key.strip()] = parse_option(key.strip(), text)
+    return options
+
+
+def read_options(path: Path) -> dict[str, Any]:
+    try:
+        tree = yaml.safe_load(path.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the config {path}: {' '.join(str(error).split())}") from None
+    if not isinstance(tree, dict):
+        raise InputError(f"The config {path} must hold `name: value` lines.")
+    return flatten(tree)
+
+
+PRESET_NAMES: tuple[Preset, ...] = get_args(Preset)

@@ -1,0 +1,1 @@
+"""Environments and graders. They own the loop, and never see MLX or token ids."""

@@ -1,0 +1,65 @@
+"""The evidence agent: search, then answer with a document and an exact quote, or abstain."""
+
+from collections.abc import Sequence
+
+from engine.config import EpisodeConfig
+from engine.envs.evidence_grader import MAX_QUOTE_WORDS, MIN_QUOTE_WORDS, grade
+from engine.envs.loop import ToolFailure, tool_loop
+from engine.envs.protocol import Policy, Scripted, Tool
+from engine.envs.search import Index, shown
+from engine.episode import Episode, Message, Task, ToolCall
+from engine.packs.pack import ABSTAIN, Pack
+
+# Every model, trained or not, gets exactly this.
+INSTRUCTIONS = """\
+Answer the question from {subject}. First call {tool}; you may search again. Then reply:
+Source: <document id>
+Quote: <{least} to {most} words copied from it>
+Answer: <{answers}>"""
+ABSTAINING = f"\nIf no result settles the question, reply only:\nAnswer: {ABSTAIN}"
+
+
+class Evidence:
+    def __init__(self, pack: Pack, config: EpisodeConfig) -> None:
+        self.info = pack.info
+        self.config = config
+        self.index = Index(pack.corpus)
+        self.instructions = INSTRUCTIONS.format(
+            subject=self.info.subject,
+            tool=self.info.tool,
+            least=MIN_QUOTE_WORDS,
+            most=MAX_QUOTE_WORDS,
+            answers=" or ".join(name for name in self.classes if name != ABSTAIN),
+        ) + (ABSTAINING if ABSTAIN in self.classes else "")
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.info.classes
+
+    def opening(self, task: Task) -> list[Message]:
+        return [Message("system", self.instructions), Message("user", task.question)]
+
+    def expert(self, task: Task) -> Policy:
+        search = Message("assistant", calls=(ToolCall(self.info.tool, {"query": task.query or task.question}),))
+        citation = "" if task.answer == ABSTAIN else f"Source: {task.doc_id}\nQuote: {task.quote}\n"
+        return Scripted([search, Message("assistant", f"{citation}Answer: {task.answer}")])
+
+    async def run(self, task: Task, policy: Policy) -> Episode:
+        retrieved: dict[str, str] = {}
+
+        async def search(query: str) -> str:
+            found = {doc.id: shown(doc) for doc in self.index.search(query, self.info.results, task.hidden)}
+            retrieved.update(found)
+            return "\n".join(f"[{doc_id}] {text}" for doc_id, text in found.items()) or "No results."
+
+        tools = [Tool(self.info.tool, f"Search {self.info.subject}.", {"query": "Words to look for"}, search)]
+        messages = self.opening(task)
+        try:
+            stop = await tool_loop(messages, policy, tools, self.config.max_searches)
+        except ToolFailure as error:
+            return Episode(task, tuple(messages), "failed", failure=str(error))
+        try:
+            outcome = grade(task, messages, stop, retrieved, tools, self.classes)
+        except Exception as error:
+            return Episode(task, tuple(messages), "failed", failure=f"The grader failed: {error!r}")
+        return Episode(task, tuple(messages), stop, outcome)

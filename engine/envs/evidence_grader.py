@@ -1,0 +1,85 @@
+"""Reads an evidence agent's final reply and explains what it earns."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from engine.envs.conduct import conduct
+from engine.envs.protocol import Tool
+from engine.episode import Citation, Message, Outcome, Score, Stop, Task
+from engine.packs.pack import ABSTAIN
+
+# A word or two can be found in any passage, and a whole page points at nothing.
+MIN_QUOTE_WORDS = 4
+MAX_QUOTE_WORDS = 60
+
+FIELD = re.compile(r"^[ \t*]*(source|quote|answer)[ \t*]*:[ \t*]*(.*)$", re.IGNORECASE | re.MULTILINE)
+
+
+def read_reply(text: str, classes: Sequence[str]) -> dict[str, str] | None:
+    """The reply's fields, or None unless it gives one answer and what that answer needs."""
+    found = FIELD.findall(text)
+    fields = {name.lower(): value.strip() for name, value in found}
+    fields["answer"] = fields.get("answer", "").strip(" .*").lower()
+    if len(fields) != len(found) or fields["answer"] not in classes:
+        return None
+    return fields if fields["answer"] == ABSTAIN or (fields.get("source") and fields.get("quote")) else None
+
+
+def check_citation(source: str, quote: str, retrieved: Mapping[str, str]) -> Citation:
+    doc_id = source if source in retrieved else source.strip("[]")
+    text = retrieved.get(doc_id, "")
+    words = quote.strip('"“”').split()
+    quote = " ".join(words)
+    return Citation(doc_id, quote, MIN_QUOTE_WORDS <= len(words) <= MAX_QUOTE_WORDS and quote in text, text)
+
+
+def grade(
+    task: Task,
+    messages: Sequence[Message],
+    stop: Stop,
+    retrieved: Mapping[str, str],
+    tools: Sequence[Tool],
+    classes: Sequence[str],
+) -> Outcome:
+    fields = read_reply(messages[-1].content, classes) if stop == "answered" else None
+    answer = fields["answer"] if fields else ""
+    citation = check_citation(fields["source"], fields["quote"], retrieved) if fields and answer != ABSTAIN else None
+
+    form = "The reply is in the form asked for." if answer else "No reply gave one answer in the form asked for."
+    grounded, grounding = _grounding(answer, citation, retrieved)
+    success, verdict = _verdict(task, answer, citation, grounded)
+    scores = (
+        Score("correct", float(success), 0.8, verdict),
+        Score("grounded", float(grounded), 0.1, grounding),
+        Score("format", float(bool(answer)), 0.1, form),
+        *conduct(messages, stop, tools),
+    )
+    # With no gold answer there is nothing to be correct about, but the citation can still be checked.
+    return Outcome(success, scores if task.answer else scores[1:], answer, citation)
+
+
+def _grounding(answer: str, citation: Citation | None, retrieved: Mapping[str, str]) -> tuple[bool, str]:
+    if not answer:
+        return False, "There is no answer to support."
+    if citation is None:
+        if retrieved:
+            return True, "It read a search result before abstaining."
+        return False, "It abstained without having read any search result."
+    if citation.exact:
+        return True, f"The quote is in the text retrieved from {citation.doc_id}."
+    if not citation.source:
+        return False, f"No search in this episode returned {citation.doc_id}."
+    if citation.quote not in citation.source:
+        return False, f"The quote is not in the text retrieved from {citation.doc_id}."
+    return False, f"A quote needs {MIN_QUOTE_WORDS} to {MAX_QUOTE_WORDS} words."
+
+
+def _verdict(task: Task, answer: str, citation: Citation | None, grounded: bool) -> tuple[bool, str]:
+    if not answer or answer != task.answer:
+        given = f"answered “{answer}”" if answer else "gave no valid answer"
+        return False, f"It {given}; the right answer is “{task.answer}”."
+    if citation and citation.doc_id != task.doc_id:
+        return False, f"“{answer}” is right, but it cites {citation.doc_id} and the evidence is in {task.doc_id}."
+    if not grounded:
+        return False, f"“{answer}” is right, but nothing it retrieved supports the reply."
+    return True, f"“{answer}” is right" + (", from the right document." if citation else ".")

@@ -1,0 +1,60 @@
+"""The environment owns the loop and the engine owns the tokens: this is where they meet."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from engine.episode import Episode, Finish, Message, Task
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, str]  # each takes text, and is required; the value describes it
+    run: Callable[..., Awaitable[str]]
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        properties = {name: {"type": "string", "description": about} for name, about in self.parameters.items()}
+        parameters = {"type": "object", "properties": properties, "required": list(properties)}
+        return {
+            "type": "function",
+            "function": {"name": self.name, "description": self.description, "parameters": parameters},
+        }
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    finish: Finish = "stop"
+
+
+class Policy(Protocol):
+    """Whoever plays one episode: a model, a script or a person."""
+
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply: ...
+
+
+class Environment(Protocol):
+    @property
+    def classes(self) -> Sequence[str]: ...
+
+    def opening(self, task: Task) -> list[Message]:
+        """The conversation before the first reply."""
+
+    def expert(self, task: Task) -> Policy:
+        """A scripted policy that solves the task from its gold answer."""
+
+    async def run(self, task: Task, policy: Policy) -> Episode: ...
+
+
+class Scripted:
+    """Says the given things in order, then repeats the last."""
+
+    def __init__(self, lines: Iterable[Message]) -> None:
+        self.lines = list(lines)
+
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
+        turn = sum(message.role == "assistant" for message in messages)
+        return Reply(self.lines[min(turn, len(self.lines) - 1)])

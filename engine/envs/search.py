@@ -1,0 +1,37 @@
+"""BM25 over a pack's corpus."""
+
+from collections.abc import Collection, Sequence
+
+import bm25s
+import numpy as np
+import Stemmer
+
+from engine.packs.pack import Document
+
+# Tool output must not overrun the context. A longer passage is shown up to here.
+MAX_PASSAGE_CHARS = 1500
+
+
+def shown(document: Document) -> str:
+    """What a search shows of a document, on one line."""
+    return " ".join((document.passage or document.text).split())[:MAX_PASSAGE_CHARS]
+
+
+class Index:
+    def __init__(self, corpus: Sequence[Document]) -> None:
+        self.corpus = corpus
+        self._stemmer = Stemmer.Stemmer("english")
+        self._bm25 = bm25s.BM25()
+        self._bm25.index(self._terms([f"{doc.title} {doc.text}" for doc in corpus]), show_progress=False)
+
+    def search(self, query: str, limit: int, hidden: Collection[str] = ()) -> list[Document]:
+        terms = self._terms([query])[0]
+        if not terms:
+            return []
+        scores = self._bm25.get_scores(terms)
+        matching = np.flatnonzero(scores > 0)
+        best = matching[np.argsort(-scores[matching], kind="stable")[: limit + len(hidden)]]
+        return [self.corpus[i] for i in best if self.corpus[i].id not in hidden][:limit]
+
+    def _terms(self, texts: list[str]) -> list[list[str]]:
+        return bm25s.tokenize(texts, stopwords="en", stemmer=self._stemmer, return_ids=False, show_progress=False)

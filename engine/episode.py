@@ -1,0 +1,104 @@
+"""A task, a conversation about it, and how it was judged."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Stage = Literal["base", "sft", "rl"]
+Split = Literal["train", "eval", "probe"]
+Role = Literal["system", "user", "assistant", "tool"]
+Finish = Literal["stop", "length"]
+Stop = Literal["answered", "turn_limit", "length", "failed"]
+
+STAGES: tuple[Stage, ...] = ("base", "sft", "rl")
+SPLITS: tuple[Split, ...] = ("train", "eval", "probe")
+STAGE_NAMES: dict[Stage, str] = {"base": "Base", "sft": "SFT", "rl": "RL"}
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    question: str
+    answer: str = ""  # the gold answer, which is also the class; empty when unknown
+    doc_id: str = ""  # the document that settles it; empty when the right move is to abstain
+    hidden: tuple[str, ...] = ()  # documents that this task's searches never return
+    demo: bool = False  # SFT may show the model how to solve it
+    query: str = ""  # the demonstration's search, if not the question itself
+    quote: str = ""  # the demonstration's quote
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    error: str = ""  # why the call could not be read: a bad call is data, not an exception
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Role
+    content: str = ""
+    calls: tuple[ToolCall, ...] = ()
+
+
+@dataclass(frozen=True)
+class Turn:
+    added: tuple[int, ...]  # ids that the prompt or a tool put before the reply
+    sampled: tuple[int, ...]  # ids of the reply, stop token included
+    logprobs: tuple[float, ...]  # at the sampling temperature; empty in a demonstration
+    version: int  # updates that the policy had received
+    finish: Finish
+    root: bool = False  # `added` starts a fresh sequence instead of continuing the last turn's
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    value: float
+    weight: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Citation:
+    doc_id: str
+    quote: str
+    exact: bool  # this episode retrieved those words from that document
+    source: str = ""  # the text retrieved from that document, if any
+
+
+@dataclass(frozen=True)
+class Outcome:
+    success: bool  # the unshaped verdict; the gate reads nothing else but `bad`
+    scores: tuple[Score, ...]
+    answer: str = ""  # what the model answered; empty for an invalid reply
+    citation: Citation | None = None
+
+    @property
+    def reward(self) -> float:
+        return sum(score.value * score.weight for score in self.scores)
+
+    @property
+    def invalid(self) -> bool:
+        return not self.answer
+
+    @property
+    def unsupported(self) -> bool:
+        return self.citation is not None and not self.citation.exact
+
+    @property
+    def bad(self) -> bool:
+        return self.invalid or self.unsupported
+
+
+@dataclass(frozen=True)
+class Episode:
+    task: Task
+    messages: tuple[Message, ...]
+    stop: Stop
+    outcome: Outcome | None = None  # None after a failure
+    failure: str = ""  # Hone's fault (a broken tool or grader), never the model's
+    turns: tuple[Turn, ...] = ()
+
+    @property
+    def success(self) -> bool:
+        return self.outcome is not None and self.outcome.success

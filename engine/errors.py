@@ -1,0 +1,9 @@
+"""Errors whose text is written for the user."""
+
+
+class HoneError(Exception):
+    """Something went wrong, and the message says what."""
+
+
+class InputError(HoneError):
+    """The user's input or machine is at fault; nothing has been started or changed."""

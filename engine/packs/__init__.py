@@ -1,0 +1,1 @@
+"""Packs: the format, recipes and the audit."""

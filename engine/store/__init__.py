@@ -1,0 +1,1 @@
+"""Runs, metrics and episodes in SQLite."""

@@ -1,0 +1,1 @@
+"""Rollouts, SFT, RL, evaluation, the gate and the pipeline."""
