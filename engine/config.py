@@ -32,6 +32,10 @@ class SftConfig(Section):
     batch_size: int = Field(4, ge=1, le=1024, description="Demonstrations in one update.")
     learning_rate: float = Field(1e-3, gt=0, description="Peak size of an update; it warms up, then falls.")
     checks: int = Field(1, ge=1, description="Times to score the eval split in the last half; the best is kept.")
+    max_tokens: int = Field(2048, ge=16, description="A longer demonstration is cut here.")
+
+    def steps(self, demos: int) -> int:
+        return min(self.max_steps, -(-self.epochs * demos // min(self.batch_size, demos))) if demos else 0
 
 
 class RlConfig(Section):

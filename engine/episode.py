@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic import ConfigDict, with_config
+
 Stage = Literal["base", "sft", "rl"]
 Split = Literal["train", "eval", "probe"]
 Role = Literal["system", "user", "assistant", "tool"]
@@ -14,6 +16,11 @@ SPLITS: tuple[Split, ...] = ("train", "eval", "probe")
 STAGE_NAMES: dict[Stage, str] = {"base": "Base", "sft": "SFT", "rl": "RL"}
 
 
+# How a row of a pack is read: an id may be written as a number, and stray spaces mean nothing.
+AS_WRITTEN = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+
+@with_config(AS_WRITTEN)
 @dataclass(frozen=True)
 class Task:
     id: str

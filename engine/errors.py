@@ -7,3 +7,7 @@ class HoneError(Exception):
 
 class InputError(HoneError):
     """The user's input or machine is at fault; nothing has been started or changed."""
+
+
+class Diverged(HoneError):
+    """Training has pushed the model's numbers out of range."""

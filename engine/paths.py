@@ -16,6 +16,10 @@ def run_dir(run_id: str) -> Path:
     return data_dir() / "runs" / run_id
 
 
+def adapter_dir(run_folder: Path, stage: str) -> Path:
+    return run_folder / "adapters" / stage
+
+
 def bundled(name: str) -> Path:
     """`datasets` or `resources`: inside the package when installed, beside it in a checkout."""
     package = Path(__file__).resolve().parent

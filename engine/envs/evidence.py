@@ -6,7 +6,7 @@ from engine.config import EpisodeConfig
 from engine.envs.evidence_grader import MAX_QUOTE_WORDS, MIN_QUOTE_WORDS, grade
 from engine.envs.loop import ToolFailure, tool_loop
 from engine.envs.protocol import Policy, Scripted, Tool
-from engine.envs.search import Index, shown
+from engine.packs.search import Index, shown
 from engine.episode import Episode, Message, Task, ToolCall
 from engine.packs.pack import ABSTAIN, Pack
 
@@ -24,6 +24,7 @@ class Evidence:
         self.info = pack.info
         self.config = config
         self.index = Index(pack.corpus)
+        self.tools = [Tool(self.info.tool, f"Search {self.info.subject}.", {"query": "keywords"})]
         self.instructions = INSTRUCTIONS.format(
             subject=self.info.subject,
             tool=self.info.tool,
@@ -47,19 +48,19 @@ class Evidence:
     async def run(self, task: Task, policy: Policy) -> Episode:
         retrieved: dict[str, str] = {}
 
-        async def search(query: str) -> str:
+        async def search(call: ToolCall) -> str:
+            query = call.arguments["query"]
             found = {doc.id: shown(doc) for doc in self.index.search(query, self.info.results, task.hidden)}
             retrieved.update(found)
             return "\n".join(f"[{doc_id}] {text}" for doc_id, text in found.items()) or "No results."
 
-        tools = [Tool(self.info.tool, f"Search {self.info.subject}.", {"query": "Words to look for"}, search)]
         messages = self.opening(task)
         try:
-            stop = await tool_loop(messages, policy, tools, self.config.max_searches)
+            stop = await tool_loop(messages, policy, self.tools, search, self.config.max_searches)
         except ToolFailure as error:
             return Episode(task, tuple(messages), "failed", failure=str(error))
         try:
-            outcome = grade(task, messages, stop, retrieved, tools, self.classes)
+            outcome = grade(task, messages, stop, retrieved, self.tools, self.classes)
         except Exception as error:
             return Episode(task, tuple(messages), "failed", failure=f"The grader failed: {error!r}")
         return Episode(task, tuple(messages), stop, outcome)

@@ -1,6 +1,6 @@
 """The one tool loop: reply, run the calls, append the results, repeat."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from engine.envs.protocol import Policy, Tool
 from engine.episode import Message, Stop, ToolCall
@@ -8,12 +8,16 @@ from engine.episode import Message, Stop, ToolCall
 LAST_CALL = "No more tool calls. Give your final answer now."
 MAX_CALLS_PER_TURN = 3
 
+RunTool = Callable[[ToolCall], Awaitable[str]]
+
 
 class ToolFailure(Exception):
     """A tool broke. That is not the model's doing, so the episode earns no reward at all."""
 
 
-async def tool_loop(messages: list[Message], policy: Policy, tools: Sequence[Tool], max_turns: int) -> Stop:
+async def tool_loop(
+    messages: list[Message], policy: Policy, tools: Sequence[Tool], run: RunTool, max_turns: int
+) -> Stop:
     """Extends `messages` in place, so that a failure leaves the conversation so far."""
     for turn in range(max_turns + 1):
         reply = await policy.reply(messages, tools)
@@ -26,7 +30,7 @@ async def tool_loop(messages: list[Message], policy: Policy, tools: Sequence[Too
             break
         for position, call in enumerate(reply.message.calls):
             problem = call_problem(call, tools) if position < MAX_CALLS_PER_TURN else "too many calls in one turn"
-            messages.append(Message("tool", f"Error: {problem}." if problem else await _run(call, tools)))
+            messages.append(Message("tool", f"Error: {problem}." if problem else await _guarded(run, call)))
         if turn == max_turns - 1:
             messages.append(Message("user", LAST_CALL))
     return "turn_limit"
@@ -44,9 +48,8 @@ def call_problem(call: ToolCall, tools: Sequence[Tool]) -> str:
     return ""
 
 
-async def _run(call: ToolCall, tools: Sequence[Tool]) -> str:
-    tool = next(tool for tool in tools if tool.name == call.name)
+async def _guarded(run: RunTool, call: ToolCall) -> str:
     try:
-        return await tool.run(**call.arguments)
+        return await run(call)
     except Exception as error:
-        raise ToolFailure(f"The tool {tool.name} failed: {error!r}") from error
+        raise ToolFailure(f"The tool {call.name} failed: {error!r}") from error

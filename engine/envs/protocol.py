@@ -1,6 +1,6 @@
 """The environment owns the loop and the engine owns the tokens: this is where they meet."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,7 +12,6 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, str]  # each takes text, and is required; the value describes it
-    run: Callable[..., Awaitable[str]]
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -39,6 +38,9 @@ class Policy(Protocol):
 class Environment(Protocol):
     @property
     def classes(self) -> Sequence[str]: ...
+
+    @property
+    def tools(self) -> Sequence[Tool]: ...
 
     def opening(self, task: Task) -> list[Message]:
         """The conversation before the first reply."""

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, with_config
 
-from engine.episode import Split, Task
+from engine.episode import AS_WRITTEN, Split, Task
 
 FORMAT = 1
 ABSTAIN = "insufficient"
+
+ClassName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
 
 
 class PackInfo(BaseModel):
@@ -22,15 +24,16 @@ class PackInfo(BaseModel):
     title: str = ""
     description: str = ""
     environment: Literal["evidence"] = "evidence"
-    classes: tuple[str, ...] = ("yes", "no", ABSTAIN)
+    classes: tuple[ClassName, ...] = Field(default=("yes", "no", ABSTAIN), min_length=2)
     subject: str = "the documents"  # completes "Answer the question from ..."
-    tool: str = Field("search", pattern=r"^[A-Za-z_]\w*$")
+    tool: str = Field(default="search", pattern=r"^[A-Za-z_]\w*$")
     results: int = Field(default=1, ge=1, le=20)  # passages that one search returns
     source: str = ""
     credit: str = ""  # who wrote and labelled it; shown wherever the pack is
     license: str = ""
 
 
+@with_config(AS_WRITTEN)
 @dataclass(frozen=True)
 class Document:
     id: str

@@ -1,0 +1,68 @@
+"""How tool calls are spelled in a reply: the model's own way, or a plain one for models that have none."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from engine.episode import Message, ToolCall
+
+Schemas = Sequence[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class CallFormat:
+    start: str
+    end: str  # empty when a call runs to the end of the reply
+    read: Callable[[str, Schemas], Any]  # the text in between, to {name, arguments} or a list of them
+
+    def parse(self, text: str, tools: Schemas, partial: bool = False) -> Message:
+        """The reply as a message. With `partial`, whatever might still become a call is held back."""
+        if not tools:
+            return Message("assistant", text.strip())
+        content, *pieces = text.split(self.start)
+        calls: list[ToolCall] = []
+        for position, piece in enumerate(pieces):
+            body, closed, rest = piece.partition(self.end) if self.end else (piece, "", "")
+            if closed or not partial or position < len(pieces) - 1:
+                calls += self._calls(body, tools)
+                content += rest
+        if partial:
+            content = content.removesuffix(
+                max((self.start[:n] for n in range(len(self.start)) if content.endswith(self.start[:n])), key=len)
+            )
+        return Message("assistant", content.strip(), tuple(calls))
+
+    def _calls(self, body: str, tools: Schemas) -> list[ToolCall]:
+        try:
+            parsed = self.read(body, tools)
+            calls = [
+                ToolCall(c["name"], dict(c["arguments"])) for c in (parsed if isinstance(parsed, list) else [parsed])
+            ]
+            # Half a surrogate pair is valid JSON, but can be neither tokenised nor stored.
+            json.dumps([[call.name.strip(), call.arguments] for call in calls], ensure_ascii=False).encode()
+        except Exception:  # mlx-lm's parsers raise whatever they meet
+            return [ToolCall("", {"text": body.strip()}, "the call could not be read")]
+        return calls
+
+
+def _read_plain(body: str, _: Schemas) -> dict[str, Any]:
+    name, arguments = body.split(None, 1)
+    return {"name": name, "arguments": json.loads(arguments)}
+
+
+PLAIN = CallFormat("CALL ", "\n", _read_plain)
+
+
+def write_plain(name: str, arguments: dict[str, Any]) -> str:
+    return f"{PLAIN.start}{name} {json.dumps(arguments, ensure_ascii=False)}"
+
+
+def describe_plain(tools: Schemas) -> str:
+    lines = ["To use a tool, reply with only its line:"]
+    for tool in (schema["function"] for schema in tools):
+        arguments = {
+            name: f"<{about.get('description', name)}>" for name, about in tool["parameters"]["properties"].items()
+        }
+        lines += [tool["description"], write_plain(tool["name"], arguments)]
+    return "\n".join(lines)

@@ -1,0 +1,47 @@
+"""A LoRA adapter: plain arrays, kept apart from the base weights and saved in mlx-lm's format."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+
+from engine.errors import HoneError
+from engine.files import atomic
+
+Weights = dict[str, mx.array]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    weights: Weights  # <path of a linear layer>.lora_a [in, rank] and .lora_b [rank, out], in float32
+    scale: float
+    layers: int  # it changes the last so many blocks
+    modules: tuple[str, ...]  # paths within a block
+
+
+def save_adapter(adapter: Adapter, folder: Path, notes: dict[str, Any]) -> None:
+    rank = next(weight.shape[1] for name, weight in adapter.weights.items() if name.endswith("lora_a"))
+    parameters = {"rank": rank, "scale": adapter.scale, "dropout": 0.0, "keys": adapter.modules}
+    config = {"fine_tune_type": "lora", "num_layers": adapter.layers, "lora_parameters": parameters, **notes}
+    with atomic(folder / "adapter_config.json") as file:
+        file.write(json.dumps(config, indent=2).encode())
+    with atomic(folder / "adapters.safetensors") as file:
+        mx.save_safetensors(file, adapter.weights)
+
+
+def load_adapter(folder: Path) -> Adapter:
+    try:
+        config = json.loads((folder / "adapter_config.json").read_bytes())
+        weights = load_arrays(folder / "adapters.safetensors")[0]
+    except (OSError, ValueError, RuntimeError) as error:
+        raise HoneError(f"Cannot read the adapter in {folder}: {error}") from error
+    parameters = config["lora_parameters"]
+    return Adapter(weights, parameters["scale"], config["num_layers"], tuple(parameters["keys"]))
+
+
+def load_arrays(path: Path) -> tuple[Weights, dict[str, str]]:
+    loaded: Any = mx.load(str(path), return_metadata=True)
+    mx.eval(loaded[0])  # loading is lazy, and the file may be replaced later
+    return loaded

@@ -1,0 +1,89 @@
+"""An adapter in training: gradients gathered batch by batch, Adam, and a checkpoint of both."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import mlx.core as mx
+import mlx.optimizers as optim
+import numpy as np
+
+from engine.config import RlConfig
+from engine.errors import Diverged, HoneError
+from engine.files import atomic
+from engine.model.adapter import Adapter, Weights, load_arrays
+from engine.model.frozen import FrozenStates
+from engine.model.gradient import plain_gradient, tree_gradient
+from engine.model.loss import STATS, Example
+from engine.model.network import Network
+from engine.model.tree import fill_trees
+
+MAX_GRAD_NORM = 1.0
+
+
+class Learner:
+    def __init__(self, network: Network, adapter: Adapter, batch_tokens: int, rl: RlConfig | None = None) -> None:
+        self.network, self.adapter, self.batch_tokens, self.rl = network, adapter, batch_tokens, rl
+        self.reference = adapter if rl and rl.kl else None  # where RL began, on the same base weights
+        self.frozen = FrozenStates(network.depth - adapter.layers)
+        # Without bias correction, MLX's first updates are several times the learning rate.
+        self.optimizer = optim.Adam(0.0, betas=[0.9, 0.99], bias_correction=True)
+        self.optimizer.init(adapter.weights)
+
+    def gradient(self, examples: Sequence[Example]) -> Iterator[tuple[Weights, dict[str, float]]]:
+        """Running totals after each batch, so that the model thread can do other work in between."""
+        total: Weights = {}
+        sums = np.zeros(1 + len(STATS))
+        tokens = sum(len(example.targets) for example in examples)
+        if self.network.fast:
+            batches = fill_trees([example.ids for example in examples], self.batch_tokens)
+            work = (
+                tree_gradient(
+                    self.network, self.adapter, [examples[i] for i in b], self.rl, self.reference, self.frozen
+                )
+                for b in batches
+            )
+        else:
+            work = (plain_gradient(self.network, self.adapter, one, self.rl, self.reference) for one in examples)
+        for loss, stats, gradient in work:
+            total = {name: total[name] + part for name, part in gradient.items()} if total else gradient
+            mx.eval(total, loss, stats)
+            sums += [float(loss), *np.array(stats) / tokens]
+            yield total, dict(zip(("loss", *STATS) if self.rl else ("loss",), sums.tolist(), strict=False))
+
+    def apply(self, gradient: Weights, learning_rate: float) -> float:
+        """One update. Returns the gradient's norm."""
+        clipped, norm = optim.clip_grad_norm(gradient, MAX_GRAD_NORM)
+        if not math.isfinite(float(norm)):
+            raise Diverged("its gradient is no longer a number; try a lower learning rate")
+        self.optimizer.learning_rate = learning_rate
+        self.adapter = replace(self.adapter, weights=self.optimizer.apply_gradients(clipped, self.adapter.weights))
+        mx.eval(self.adapter.weights, self.optimizer.state)
+        return float(norm)
+
+    def forget_frozen(self) -> None:
+        self.frozen = FrozenStates(self.frozen.depth)
+
+    def snapshot(self) -> Weights:
+        """Adapter and optimiser as they are now. Updates make new arrays, so this copies nothing."""
+        state = self.optimizer.state
+        moments = {f"{name}.{m}": state[name][m] for name in self.adapter.weights for m in "mv"}
+        return {**self.adapter.weights, **moments, "step": state["step"]}
+
+    def restore(self, path: Path) -> str:
+        try:
+            arrays, metadata = load_arrays(path)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise HoneError(f"The checkpoint {path} is damaged. Delete it to start this stage again.") from error
+        self.adapter = replace(self.adapter, weights={name: arrays[name] for name in self.adapter.weights})
+        self.optimizer.state["step"] = arrays["step"]
+        for name in self.adapter.weights:
+            self.optimizer.state[name] = {m: arrays[f"{name}.{m}"] for m in "mv"}
+        return metadata["position"]
+
+
+def save_checkpoint(path: Path, snapshot: Weights, position: str) -> None:
+    """One file, so that the weights and the position can never disagree."""
+    with atomic(path) as file:
+        mx.save_safetensors(file, snapshot, {"position": position})

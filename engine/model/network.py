@@ -1,0 +1,146 @@
+"""One copy of a model's weights, on which any adapter can be swapped in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx.utils import tree_unflatten
+from mlx_lm.utils import dequantize_model, load_model, load_tokenizer
+
+from engine.config import LoraConfig
+from engine.errors import InputError
+from engine.model.adapter import Adapter
+from engine.model.kernels import ON_GPU, swiglu
+
+# Block index, then scaled queries, keys and values as [tokens, heads, dim]; gives [tokens, heads, dim].
+Attention = Callable[[int, mx.array, mx.array, mx.array], mx.array]
+
+CACHE_LIMIT = 256 * 2**20  # MLX would otherwise keep freed buffers until the machine swaps
+
+
+def shares_tokens(config: dict[str, Any]) -> bool:
+    """Whether `Network.blocks` is this architecture. Every other model takes the plain path."""
+    rope = config.get("rope_scaling") or {}
+    return (
+        config["model_type"] in ("llama", "mistral", "qwen2", "qwen3")
+        and "sliding_attention" not in (config.get("layer_types") or ())
+        and "dynamic" not in (rope.get("type"), rope.get("rope_type"))
+    )
+
+
+@dataclass
+class Slot:
+    adapter: Adapter | None = None
+
+
+class Adapted(nn.Module):
+    """A linear layer, plus whatever the adapter in the slot holds for it."""
+
+    def __init__(self, linear: nn.Module, path: str, slot: Slot) -> None:
+        super().__init__()
+        self.linear, self.path, self.slot = linear, path, slot
+
+    def __call__(self, x: mx.array) -> mx.array:
+        y, adapter = self.linear(x), self.slot.adapter
+        if adapter is None or f"{self.path}.lora_a" not in adapter.weights:
+            return y
+        low = x @ adapter.weights[f"{self.path}.lora_a"] * adapter.scale
+        return y + (low @ adapter.weights[f"{self.path}.lora_b"]).astype(y.dtype)
+
+
+class Network:
+    def __init__(self, folder: Path, four_bit: bool = False) -> None:
+        mx.set_cache_limit(CACHE_LIMIT)
+        try:
+            self.model, self.config = load_model(folder, lazy=True)
+            self.tokenizer = load_tokenizer(
+                folder, {"trust_remote_code": False}, eos_token_ids=self.config.get("eos_token_id")
+            )
+        except Exception as error:
+            raise InputError(f"Cannot load the model in {folder}: {' '.join(str(error).split())[:300]}") from error
+        self._set_precision(four_bit)
+        self.fast = shares_tokens(self.config)
+        self.depth = len(self.model.layers)
+        self.passes = 0  # one token through one block in one direction, ever
+        self._slot = Slot()
+        self._linears = self._make_adaptable()
+        for layer in self.model.layers:  # block by block, so that two precisions are never both in memory
+            mx.eval(layer.parameters())
+        mx.eval(self.model.parameters())
+
+    def _set_precision(self, four_bit: bool) -> None:
+        if four_bit and "quantization" not in self.config:
+            nn.quantize(
+                self.model, class_predicate=lambda _, m: hasattr(m, "to_quantized") and not m.weight.shape[-1] % 64
+            )
+        if not ON_GPU:  # only float32 products reach the BLAS
+            self.model.set_dtype(mx.float32)
+            if not four_bit:
+                dequantize_model(self.model)
+
+    def _make_adaptable(self) -> dict[tuple[int, str], Adapted]:
+        paths = {id(module): path for path, module in self.model.named_modules()}
+        linears = {}
+        for index, layer in enumerate(self.model.layers):
+            found = [
+                (name, Adapted(module, paths[id(module)], self._slot))
+                for name, module in layer.named_modules()
+                if isinstance(module, nn.Linear | nn.QuantizedLinear)
+            ]
+            layer.update_modules(tree_unflatten(found))
+            linears |= {(index, name): adapted for name, adapted in found}
+        return dict(sorted(linears.items()))
+
+    def use(self, adapter: Adapter | None) -> None:
+        self._slot.adapter = adapter
+
+    def new_adapter(self, lora: LoraConfig, seed: int) -> Adapter:
+        """One that changes nothing yet."""
+        names = sorted({name for _, name in self._linears})
+        for wanted in lora.modules:
+            if not any(f".{name}".endswith(f".{wanted}") for name in names):
+                raise InputError(f"lora.modules names {wanted}, but this model's blocks hold {', '.join(names)}.")
+        modules = [n for n in names if not lora.modules or any(f".{n}".endswith(f".{w}") for w in lora.modules)]
+        layers = min(lora.layers or self.depth, self.depth)
+        weights = {}
+        keys = mx.random.split(mx.random.key(seed), len(self._linears))
+        for key, ((index, name), adapted) in zip(keys, self._linears.items(), strict=True):
+            if index >= self.depth - layers and name in modules:
+                outputs, inputs = adapted.linear.weight.shape
+                inputs = inputs * 32 // getattr(adapted.linear, "bits", 32)  # quantised weights are packed
+                bound = inputs**-0.5
+                weights[f"{adapted.path}.lora_a"] = mx.random.uniform(-bound, bound, (inputs, lora.rank), key=key)
+                weights[f"{adapted.path}.lora_b"] = mx.zeros((lora.rank, outputs))
+        mx.eval(weights)
+        return Adapter(weights, lora.scale, layers, tuple(modules))
+
+    # The fast path: a pass is a flat run of tokens from any sequences, and `attention` knows who sees whom.
+
+    def embed(self, ids: mx.array) -> mx.array:
+        return self.model.model.embed_tokens(ids)
+
+    def blocks(self, h: mx.array, positions: mx.array, attention: Attention, start: int, stop: int) -> mx.array:
+        count = h.shape[0]
+        self.passes += count * (stop - start)
+        for index in range(start, stop):
+            layer = self.model.layers[index]
+            attn, mlp = layer.self_attn, layer.mlp
+            x = layer.input_layernorm(h)
+            # [tokens, heads, 1, dim]: to RoPE each token is a sequence of its own, with its own offset.
+            queries = attn.q_proj(x).reshape(count, attn.n_heads, 1, -1)
+            keys = attn.k_proj(x).reshape(count, attn.n_kv_heads, 1, -1)
+            if "q_norm" in attn:
+                queries, keys = attn.q_norm(queries), attn.k_norm(keys)
+            queries, keys = (attn.rope(a, offset=positions).squeeze(2) for a in (queries, keys))
+            mixed = attention(index, queries * attn.scale, keys, attn.v_proj(x).reshape(keys.shape))
+            h = h + attn.o_proj(mixed.reshape(count, -1))
+            x = layer.post_attention_layernorm(h)
+            h = h + mlp.down_proj(swiglu(mlp.gate_proj(x), mlp.up_proj(x)))
+        return h
+
+    def logits(self, h: mx.array, temperature: float) -> mx.array:
+        head = self.model.lm_head if "lm_head" in self.model else self.model.model.embed_tokens.as_linear
+        return head(self.model.model.norm(h)).astype(mx.float32) * (1 / temperature)

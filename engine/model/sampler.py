@@ -1,0 +1,113 @@
+"""Samples many episodes as one batch, computing each distinct token once.
+
+Episodes with the same history are one branch of their lane until a draw parts them. A later turn, or a tool result
+that another episode already read, finds its tokens there.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import mlx.core as mx
+import numpy as np
+
+from engine.model.adapter import Adapter
+from engine.model.draw import Request, draw
+from engine.model.frozen import FrozenStates
+from engine.model.lanes import Feed, Lanes
+from engine.model.network import Network
+from engine.model.tree import extend_key, prefix_keys
+
+PROMPT_TOKENS = 512  # read in one pass: enough to fill the device, short enough for the GPU's watchdog
+
+
+@dataclass
+class Cursor:
+    """How far into its sequence a request has been computed."""
+
+    path: np.ndarray
+    length: int = 0
+    key: int = 0
+
+
+class Sampler:
+    def __init__(
+        self,
+        network: Network,
+        adapter: Adapter | None,
+        temperature: float,
+        lanes: int,
+        trunk: Sequence[int] = (),
+        frozen: FrozenStates | None = None,
+    ) -> None:
+        """`trunk` starts every prompt and is the whole of none. Temperature 0 is greedy."""
+        self.network, self.adapter, self.temperature = network, adapter, temperature
+        self.frozen = frozen if frozen and frozen.depth else None
+        self.lanes = Lanes(lanes, self._read_trunk(trunk) if trunk else None)
+        self.active: dict[Request, Cursor] = {}
+
+    def step(self, arrivals: Iterable[Request] = (), freed: Iterable[int] = ()) -> list[Request]:
+        """One pass: a token for whoever is decoding, and a share of waiting prompts. Returns who got a token."""
+        for lane in freed:
+            self.lanes.slots[lane].clear()
+        for request in arrivals:
+            self.active[request] = Cursor(np.empty(len(request.ids) + request.max_tokens, np.int32))
+        feeds: list[dict[int, Feed]] = [{} for _ in self.lanes.slots]
+        budget = PROMPT_TOKENS
+        for request, cursor in self.active.items():
+            budget -= self._advance(request, cursor, feeds[request.lane], budget)
+        hidden = self._compute(self.lanes, [list(own.values()) for own in feeds])
+
+        ready = [request for request, cursor in self.active.items() if cursor.length == len(request.ids)]
+        if not ready:
+            mx.eval(hidden)
+            return []
+        order = {pair: i for i, pair in enumerate((lane, key) for lane, own in enumerate(feeds) for key in own)}
+        ends, rows = np.unique([order[r.lane, self.active[r].key] for r in ready], return_inverse=True)
+        logits = self.network.logits(hidden[mx.array(ends)], self.temperature or 1)
+        draw(logits, rows.tolist(), ready, not self.temperature, self.network.tokenizer.eos_token_ids)
+        self.active = {request: cursor for request, cursor in self.active.items() if not request.finish}
+        return ready
+
+    def _advance(self, request: Request, cursor: Cursor, feeds: dict[int, Feed], budget: int) -> int:
+        """Walk the request through its lane, feeding what is not there yet. Returns the budget that it spent."""
+        spent = 0
+        while cursor.length < len(request.ids):
+            token = request.ids[cursor.length]
+            key = extend_key(cursor.key, token)
+            slot = self.lanes.find(request.lane, key)
+            last = cursor.length == len(request.ids) - 1
+            if slot is None and not last:
+                if spent >= budget:
+                    break
+                spent += 1
+            # A draw needs the last token's hidden state, which the cache does not keep.
+            if slot is None or (last and key not in feeds):
+                slot = self.lanes.claim(request.lane, key)
+                feeds[key] = Feed(token, key, cursor.path[: cursor.length + 1])
+            cursor.path[cursor.length] = slot
+            cursor.length, cursor.key = cursor.length + 1, key
+        return spent
+
+    def _compute(self, lanes: Lanes, feeds: list[list[Feed]]) -> mx.array:
+        network, flat = self.network, [feed for own in feeds for feed in own]
+        network.use(self.adapter)
+        lanes.begin(feeds)
+        positions = mx.array([len(feed.path) - 1 for feed in flat])
+        boundary = self.frozen.depth if self.frozen else 0
+        embedded = network.embed(mx.array([feed.token for feed in flat]))
+        below = network.blocks(embedded, positions, lanes.attention, 0, boundary)
+        mx.async_eval(below)
+        hidden = network.blocks(below, positions, lanes.attention, boundary, network.depth)
+        mx.async_eval(hidden)
+        if self.frozen:
+            self.frozen.keep([feed.key for feed in flat], below)
+        return hidden
+
+    def _read_trunk(self, ids: Sequence[int]) -> Lanes:
+        trunk, keys, path = Lanes(1), prefix_keys(ids), np.arange(len(ids))
+        for start in range(0, len(ids), PROMPT_TOKENS):
+            chunk = range(start, min(start + PROMPT_TOKENS, len(ids)))
+            for at in chunk:
+                trunk.claim(0, keys[at])
+            mx.eval(self._compute(trunk, [[Feed(ids[at], keys[at], path[: at + 1]) for at in chunk]]))
+        return trunk

@@ -1,0 +1,80 @@
+"""Sequences merged into a tree, so that a token which they share is computed once."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+import mlx.core as mx
+import numpy as np
+
+from engine.model.kernels import HIDDEN, attend
+
+Ids = Sequence[int]
+
+BLOCK = 96  # queries that attend together; more would waste scores on other branches
+
+
+def extend_key(key: int, token: int) -> int:
+    """Names a token together with everything before it. The empty prefix is 0."""
+    return hash((key, token))
+
+
+def prefix_keys(ids: Ids) -> list[int]:
+    return list(accumulate(ids, extend_key, initial=0))[1:]
+
+
+def shared_length(a: Ids, b: Ids) -> int:
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
+def fill_trees(sequences: Sequence[tuple[int, ...]], budget: int) -> Iterator[list[int]]:
+    """Indices of sequences, neighbours together, in sets whose trees hold at most `budget` tokens (or one sequence)."""
+    members: list[int] = []
+    size = 0
+    for index in sorted(range(len(sequences)), key=sequences.__getitem__):
+        length = len(sequences[index])
+        new = length - shared_length(sequences[members[-1]], sequences[index]) if members else length
+        if members and new and size + new > budget:
+            yield members
+            members, size, new = [], 0, length
+        members.append(index)
+        size += new
+    if members:
+        yield members
+
+
+class Tree:
+    """Sorted sequences give nodes in depth-first order, which keeps each block's keys few."""
+
+    def __init__(self, sequences: Sequence[Ids]) -> None:
+        nodes: dict[int, int] = {}
+        self.paths: list[np.ndarray] = []  # for each sequence, the node of each token
+        tokens, ancestors = [], []
+        for ids in sequences:
+            known = len(nodes)
+            path = np.array([nodes.setdefault(key, len(nodes)) for key in prefix_keys(ids)])
+            for position in np.flatnonzero(path >= known):
+                tokens.append(ids[position])
+                ancestors.append(path[: position + 1])
+            self.paths.append(path)
+        self.keys = list(nodes)
+        self.tokens = mx.array(tokens)
+        self.positions = mx.array([len(path) - 1 for path in ancestors])
+        self._blocks = [self._block(ancestors[at : at + BLOCK]) for at in range(0, len(tokens), BLOCK)]
+
+    @staticmethod
+    def _block(ancestors: list[np.ndarray]) -> tuple[mx.array, mx.array]:
+        seen = np.unique(np.concatenate(ancestors))
+        bias = np.full((1, len(ancestors), len(seen)), HIDDEN, np.float32)
+        for row, path in enumerate(ancestors):
+            bias[0, row, np.searchsorted(seen, path)] = 0
+        return mx.array(seen), mx.array(bias)
+
+    def attention(self, _: int, queries: mx.array, keys: mx.array, values: mx.array) -> mx.array:
+        count, heads, dim = keys.shape
+        queries = queries.reshape(count, heads, -1, dim)
+        pieces = mx.split(queries, list(range(BLOCK, count, BLOCK))) if count > BLOCK else [queries]
+        mixed = []
+        for piece, (seen, bias) in zip(pieces, self._blocks, strict=True):
+            part = (keys[seen].swapaxes(0, 1)[:, None], values[seen].swapaxes(0, 1)[:, None], bias)
+            mixed.append(attend(piece.transpose(1, 2, 0, 3)[:, None], [part]).squeeze(1).transpose(2, 0, 1, 3))
+        return mx.concatenate(mixed)

@@ -1,0 +1,137 @@
+"""A pack on disk: five files, checked as they are read."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from engine.episode import SPLITS, Split, Task
+from engine.errors import InputError
+from engine.files import atomic
+from engine.packs.overlap import find_overlap
+from engine.packs.pack import ABSTAIN, FORMAT, Document, Pack, PackInfo
+
+Row = TypeVar("Row", Task, Document)
+
+FILES = ("dataset.json", "corpus.jsonl", *(f"{split}.jsonl" for split in SPLITS))
+MAX_FILE_MB = 512
+MAX_QUESTION_CHARS = 8000
+
+
+def read_info(folder: Path) -> PackInfo:
+    path = folder / "dataset.json"
+    row = _parse(_text(path), str(path))
+    if isinstance(row.get("format"), int) and row["format"] > FORMAT:
+        raise InputError(f"{path} was written by a newer version of Hone. Update Hone to open it.")
+    return _validate(TypeAdapter(PackInfo), {"name": folder.name, **row}, PackInfo.model_fields, str(path))
+
+
+def read_pack(folder: Path) -> Pack:
+    info = read_info(folder)
+    corpus = _read_rows(folder / "corpus.jsonl", Document)
+    documents = _unique(corpus)
+    places: dict[Split, dict[str, Task]] = {}
+    for split in SPLITS:
+        rows = _read_rows(folder / f"{split}.jsonl", Task)
+        places[split] = {place: _checked(task, info, documents, place) for place, task in rows.items()}
+    _unique({place: task for rows in places.values() for place, task in rows.items()})
+    if overlap := find_overlap([{place: task.question for place, task in rows.items()} for rows in places.values()]):
+        raise InputError(
+            f"The splits overlap: {overlap[0]} and {overlap[1]} ask the same question, or nearly. Remove one."
+        )
+    digest = hashlib.sha256(b"".join(hashlib.sha256((folder / name).read_bytes()).digest() for name in FILES))
+    splits = {split: tuple(rows.values()) for split, rows in places.items()}
+    return Pack(info, folder, digest.hexdigest(), tuple(corpus.values()), splits)
+
+
+def write_pack(
+    folder: Path, info: PackInfo, corpus: Iterable[Document], splits: Mapping[Split, Iterable[Task]]
+) -> None:
+    for name, rows in (("corpus", corpus), *splits.items()):
+        with atomic(folder / f"{name}.jsonl") as file:
+            for row in rows:
+                filled = {key: value for key, value in vars(row).items() if value}
+                file.write(json.dumps(filled, ensure_ascii=False).encode() + b"\n")
+    with atomic(folder / "dataset.json") as file:  # last, since it marks the folder as a pack
+        file.write(info.model_dump_json(indent=2).encode() + b"\n")
+
+
+def _text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_FILE_MB * 2**20:
+            raise InputError(f"{path} is larger than the limit of {MAX_FILE_MB} MB.")
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. A pack holds {', '.join(FILES)}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not Unicode text. Save it as UTF-8.") from None
+
+
+def _parse(text: str, place: str) -> dict[str, Any]:
+    try:
+        row = json.loads(text)
+        if "\\ud" in text.lower():
+            json.dumps(row, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise InputError(f"{place} holds half of an emoji's \\u escape.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{place} is not valid JSON: {getattr(error, 'msg', error)}.") from None
+    if not isinstance(row, dict):
+        raise InputError(f"{place} must be one JSON object.")
+    return {key.strip().lower(): value for key, value in row.items() if value is not None}
+
+
+def _validate(adapter: TypeAdapter[Any], row: dict[str, Any], known: Iterable[str], place: str) -> Any:
+    for key in row.keys() - known:
+        raise InputError(f"{place} has an unknown field “{key}”. The fields are {', '.join(known)}.")
+    try:
+        return adapter.validate_python(row)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{place}, field “{first['loc'][0]}”: {first['msg'].lower()}.") from None
+
+
+def _read_rows(path: Path, kind: type[Row]) -> dict[str, Row]:
+    """Rows by where they stand, in words."""
+    adapter, known = TypeAdapter(kind), [field.name for field in fields(kind)]
+    rows = {}
+    for number, line in enumerate(_text(path).split("\n"), 1):  # splitlines() would also split at U+2028
+        if line.strip():
+            place = f"{path} line {number}"
+            rows[place] = _validate(adapter, _parse(line, place), known, place)
+    if not rows:
+        raise InputError(f"{path} has no rows.")
+    return rows
+
+
+def _unique(rows: Mapping[str, Task | Document]) -> dict[str, str]:
+    places: dict[str, str] = {}
+    for place, row in rows.items():
+        if not row.id or "\n" in row.id:
+            raise InputError(f"{place} needs an id on one line.")
+        if places.setdefault(row.id, place) != place:
+            raise InputError(f"{places[row.id]} and {place} have the same id, “{row.id}”.")
+    return places
+
+
+def _checked(task: Task, info: PackInfo, documents: Mapping[str, str], place: str) -> Task:
+    task = replace(task, answer=task.answer.lower())
+    cites = task.answer != ABSTAIN
+    missing = [doc_id for doc_id in (task.doc_id, *task.hidden) if doc_id and doc_id not in documents]
+    problems = [
+        (not 0 < len(task.question) <= MAX_QUESTION_CHARS, f"needs a question of 1 to {MAX_QUESTION_CHARS} characters"),
+        (task.answer not in info.classes, f"has the answer “{task.answer}”, not one of {', '.join(info.classes)}"),
+        (cites and not task.doc_id, "needs the doc_id of its evidence"),
+        (missing, f"names the document “{''.join(missing[:1])}”, which is not in corpus.jsonl"),
+        (cites and task.doc_id in task.hidden, "hides its own evidence"),
+        (cites and task.demo and not task.quote, "is a demonstration, so it needs a quote"),
+    ]
+    for applies, problem in problems:
+        if applies:
+            raise InputError(f"{place} {problem}.")
+    return task

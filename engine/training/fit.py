@@ -1,0 +1,109 @@
+"""The loop that SFT and RL share: step, check on the eval split, keep the best, checkpoint."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from engine.episode import STAGE_NAMES
+from engine.errors import Diverged
+from engine.events import Episodes, Logged, Measured
+from engine.machine import memory_in_use_gb
+from engine.model.adapter import save_adapter
+from engine.model.learner import Learner, save_checkpoint
+from engine.model.loss import Example
+from engine.paths import adapter_dir
+from engine.training.run import Run
+from engine.training.scoreboard import stage_score
+
+CHECKPOINT_SECONDS = 20  # steps since the last one are repeated exactly, so more often would only wear the disk
+COLLAPSE = 0.25  # a fall in the held-out score that no run recovers from in the time it has
+
+
+class Position(BaseModel):
+    """With the seed, the step settles the data's order and every random draw."""
+
+    step: int = 0
+    best: tuple[float, float] | None = None  # held-out success, then reward to break ties
+    best_step: int = 0
+    stopped: str = ""  # why the stage ended early
+
+
+class Stop(Exception):
+    """Raised by a step that finds there is no point in going on."""
+
+
+@dataclass(frozen=True)
+class Course:
+    stage: Literal["sft", "rl"]
+    steps: int
+    checks: Collection[int]  # steps after which the eval split is scored
+    step: Callable[[int], Awaitable[dict[str, float]]]
+    start: float = 0.0  # held-out success before the first step
+
+
+def spaced(count: int, first: int, last: int) -> set[int]:
+    """`count` steps evenly spread after `first`, ending with `last`."""
+    return {max(round(first + (last - first) * n / count), 1) for n in range(1, count + 1)}
+
+
+async def update(run: Run, learner: Learner, examples: Sequence[Example], learning_rate: float) -> dict[str, float]:
+    batches = learner.gradient(examples)
+    while totals := await run.model.call(next, batches, None):
+        gradient, values = totals
+    return {**values, "grad_norm": await run.model.call(learner.apply, gradient, learning_rate)}
+
+
+async def fit(run: Run, learner: Learner, course: Course) -> Position:
+    """Leaves the best adapter in the run's folder, if any step was checked."""
+    call, path = run.model.call, run.folder / f"{course.stage}-checkpoint.safetensors"
+    position = Position()
+    if path.exists():
+        position = Position.model_validate_json(await call(learner.restore, path))
+    snapshot, saved = await call(learner.snapshot), time.monotonic()
+    try:
+        run.progress(course.stage, position.step, course.steps)
+        while position.step < course.steps and not position.stopped:
+            following = await _advance(run, learner, course, position)
+            snapshot, position = await call(learner.snapshot), following
+            run.progress(course.stage, position.step, course.steps)
+            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                await call(save_checkpoint, path, snapshot, position.model_dump_json())
+                saved = time.monotonic()
+    finally:  # done, cancelled or failed: the last whole step is kept
+        await asyncio.shield(run.model.urgent(save_checkpoint, path, snapshot, position.model_dump_json()))
+    return position
+
+
+async def _advance(run: Run, learner: Learner, course: Course, before: Position) -> Position:
+    step, name = before.step + 1, STAGE_NAMES[course.stage]
+    position = before.model_copy(update={"step": step})
+    try:
+        started = time.monotonic()
+        values = await course.step(step)
+        values["tokens_per_second"] = values.pop("tokens") / (time.monotonic() - started)
+        run.emit(Measured(course.stage, step, {**values, "memory_gb": memory_in_use_gb()}))
+        if step in course.checks:
+            score = await _check(run, learner, course, step)
+            if position.best is None or score >= position.best:
+                position.best, position.best_step = score, step
+                notes = {"model": run.config.model, "enable_thinking": False, "step": step}
+                await run.model.call(save_adapter, learner.adapter, adapter_dir(run.folder, course.stage), notes)
+            if score[0] < (peak := max(course.start, position.best[0])) - COLLAPSE:
+                raise Stop(f"its held-out score fell from {peak:.0%} to {score[0]:.0%}; try a lower learning rate")
+    except (Stop, Diverged) as reason:
+        position.stopped = f"{name} stopped at step {step}: {reason}."
+        run.emit(Logged(position.stopped, notice=True))
+    return position
+
+
+async def _check(run: Run, learner: Learner, course: Course, step: int) -> tuple[float, float]:
+    episodes = await run.evaluate(learner.adapter, run.checks)
+    score = stage_score(episodes, run.env.classes)
+    run.emit(Episodes(course.stage, "eval", step, tuple(episodes)))
+    run.emit(Measured(course.stage, step, {"held_out": score.success}))
+    run.emit(Logged(f"{STAGE_NAMES[course.stage]} step {step}: {score.success:.1%} on {score.n} held-out tasks."))
+    return score.success, score.metrics["reward"]

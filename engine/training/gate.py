@@ -1,0 +1,67 @@
+"""The release gate: a stage replaces the one before it only on evidence."""
+
+from collections.abc import Mapping, Sequence
+
+from engine.episode import Episode, Stage
+from engine.report import Comparison, Gate
+from engine.training.stats import bound, macro_mean
+
+NAMES: dict[Stage, str] = {"base": "the base model", "sft": "SFT", "rl": "RL"}
+
+
+def compare(stage: Stage, new: Sequence[Episode], over: Stage, old: Sequence[Episode]) -> Comparison:
+    before = {episode.task.id: episode.outcome for episode in old}
+    pairs = [(e.task.answer, was, e.outcome) for e in new if e.outcome and (was := before.get(e.task.id))]
+    labels = [label for label, _, _ in pairs]
+    gains = [now.success - was.success for _, was, now in pairs]
+    worse = [now.bad - was.bad for _, was, now in pairs]
+    gain, at_least, rise = macro_mean(gains, labels), bound(gains, labels, -1, 0.05), macro_mean(worse, labels)
+    fixed, broke = gains.count(1), gains.count(-1)
+    sloppier = bound(worse, labels, -1, 0.05) > 0
+
+    name, other = NAMES[stage], NAMES[over]
+    tally = f"it fixed {fixed} of {len(pairs)} probe tasks and broke {broke}"
+    if gain < 0:
+        reason = f"{name} scored {-100 * gain:.1f} points below {other} ({tally})"
+    elif gain == 0:
+        reason = f"{name} scored the same as {other} ({tally})"
+    elif at_least <= 0:
+        reason = f"{name} scored {100 * gain:.1f} points above {other}, which could be chance ({tally})"
+    elif sloppier:
+        reason = (
+            f"{name} scored {100 * gain:.1f} points above {other}, "
+            f"but its invalid or unsupported replies rose by {100 * rise:.1f} points"
+        )
+    else:
+        reason = (
+            f"{name} beat {other} by {100 * gain:.1f} points, "
+            f"and by at least {100 * at_least:.1f} with 95% confidence ({tally})"
+        )
+    return Comparison(
+        stage=stage,
+        over=over,
+        gain=gain,
+        gain_at_least=at_least,
+        fixed=fixed,
+        broke=broke,
+        bad_rise=rise,
+        passed=gain > 0 and at_least > 0 and not sloppier,
+        reason=reason,
+    )
+
+
+def decide(probes: Mapping[Stage, Sequence[Episode]], remark: str = "") -> Gate:
+    """`probes` holds each stage's probe episodes, base first. `remark` is anything else the user should know."""
+    standing: Stage = "base"
+    comparisons = []
+    for stage in list(probes)[1:]:
+        comparisons.append(compare(stage, probes[stage], standing, probes[standing]))
+        if comparisons[-1].passed:
+            standing = stage
+    released = None if standing == "base" else standing
+    why = [comparison.reason for comparison in comparisons] or ["nothing was trained"]
+    if released:
+        reason = f"{NAMES[released]} is released: {why[-1]}."
+    else:
+        reason = f"Nothing is released: {'; '.join(why)}."
+    return Gate(released=released, reason=f"{reason} {remark}".strip(), comparisons=comparisons)

@@ -1,0 +1,25 @@
+"""A loaded model, as the event loop sees it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from engine.chat.renderer import Renderer
+from engine.model.network import Network
+
+T = TypeVar("T")
+
+
+class Call(Protocol):
+    """Runs a short job on the model thread."""
+
+    def __call__(self, work: Callable[..., T], *args: Any) -> Awaitable[T]: ...
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Network  # only ever touched through `call`
+    renderer: Renderer
+    call: Call
+    urgent: Call  # goes ahead even while the run is paused
+    context: int

@@ -1,0 +1,99 @@
+"""Policies that keep token ids: a model behind a shared sampler, and a script spelled as a model would say it."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from engine.chat.renderer import Renderer
+from engine.chat.transcript import Transcript
+from engine.envs.protocol import Policy, Reply, Tool
+from engine.episode import Message
+from engine.model.draw import Request
+from engine.model.plain import PlainSampler
+from engine.model.sampler import Sampler
+from engine.training.model import Call
+
+Watch = Callable[[Sequence[Message]], None]  # the conversation so far, its last reply perhaps unfinished
+
+# Turns of the event loop in which an episode with instant tools asks for its next reply, or its successor starts.
+# Waiting for them makes batches, and so results, the same on every run. Slower tools overlap with decoding.
+SETTLE = 8
+
+
+class Batcher:
+    """Gathers the episodes' requests into the sampler's next pass."""
+
+    def __init__(self, sampler: Sampler | PlainSampler, call: Call) -> None:
+        self.sampler, self.call = sampler, call
+        self.freed: list[int] = []
+        self._arrivals: list[Request] = []
+        self._waiting: dict[Request, tuple[asyncio.Event, Callable[[], Any] | None]] = {}
+        self._wanted = asyncio.Event()
+
+    async def sample(self, request: Request, on_token: Callable[[], Any] | None) -> None:
+        done = asyncio.Event()
+        self._waiting[request] = (done, on_token)
+        self._arrivals.append(request)
+        self._wanted.set()
+        await done.wait()
+
+    async def serve(self) -> None:
+        while await self._wanted.wait():
+            for _ in range(SETTLE):
+                await asyncio.sleep(0)
+            arrivals, freed, self._arrivals, self.freed = self._arrivals, self.freed, [], []
+            for request in await self.call(self.sampler.step, arrivals, freed):
+                done, on_token = self._waiting[request]
+                if request.finish:
+                    del self._waiting[request]
+                    done.set()
+                elif on_token:
+                    on_token()
+            if not self._waiting:
+                self._wanted.clear()
+
+
+class ModelPolicy:
+    def __init__(
+        self,
+        batcher: Batcher,
+        transcript: Transcript,
+        seat: tuple[int, int],
+        limits: tuple[int, int],
+        random: np.random.Generator,
+        watch: Watch | None = None,
+    ) -> None:
+        """`seat` is a lane and a place in its group; `limits` are the tokens of one reply and of the whole context."""
+        self.batcher, self.transcript, self.seat, self.random, self.watch = batcher, transcript, seat, random, watch
+        self.max_tokens, self.context = limits
+
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
+        schemas, renderer, watch = [tool.schema for tool in tools], self.transcript.renderer, self.watch
+        ids = self.transcript.prompt(messages, schemas)
+        request = Request(ids, *self.seat, min(self.max_tokens, self.context - len(ids)), self.random)
+
+        def show() -> None:
+            if watch:
+                watch([*messages, renderer.read(request.sampled, schemas, partial=True)])
+
+        show()
+        if request.max_tokens > 0:
+            await self.batcher.sample(request, show if watch else None)
+        reply = Reply(renderer.read(request.sampled, schemas), request.finish or "length")
+        self.transcript.record(reply.message, request.sampled, request.logprobs, reply.finish)
+        return reply
+
+
+class Spelled:
+    def __init__(self, script: Policy, renderer: Renderer) -> None:
+        self.script = script
+        self.transcript = Transcript(renderer)
+
+    async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
+        schemas = [tool.schema for tool in tools]
+        self.transcript.prompt(messages, schemas)
+        reply = await self.script.reply(messages, tools)
+        self.transcript.record(reply.message, self.transcript.renderer.spell(reply.message, schemas), (), "stop")
+        return reply

@@ -1,0 +1,97 @@
+"""RL: try each task several times, and move towards the attempts that beat their own group."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from statistics import fmean
+
+import numpy as np
+
+from engine.chat.transcript import sequences
+from engine.config import RlConfig
+from engine.events import Episodes
+from engine.model.adapter import Adapter
+from engine.model.learner import Learner
+from engine.model.loss import Example
+from engine.training.fit import Course, Position, fit, spaced, update
+from engine.training.order import balanced
+from engine.training.rollouts import Group, Sampling, play
+from engine.training.run import Run
+from engine.training.scoreboard import answer_shares, graded
+
+TIE = 1e-9
+
+
+def advantages(group: Group, config: RlConfig) -> list[float]:
+    """A failed episode has none, and is no part of the baseline."""
+    rewards = np.array([episode.outcome.reward for episode in group if episode.outcome], np.float64)
+    if len(rewards) < 2 or np.ptp(rewards) < TIE:  # dividing rounding error by its own spread would invent a signal
+        return [0.0] * len(group)
+    spread = rewards.std() if config.scale_advantages else 1.0
+    return [float((e.outcome.reward - rewards.mean()) / spread) if e.outcome else 0.0 for e in group]
+
+
+def examples_of(groups: Sequence[Group], config: RlConfig, max_new_tokens: int) -> list[Example]:
+    """GRPO, DAPO and Dr. GRPO differ here only in what a token's loss is divided by."""
+    played = [(e, a) for group in groups for e, a in zip(group, advantages(group, config), strict=True) if e.outcome]
+    lengths = [sum(len(turn.sampled) for turn in episode.turns) for episode, _ in played]
+    examples = []
+    for (episode, advantage), length in zip(played, lengths, strict=True):
+        divisor = {"episode": length, "token": fmean(lengths), "constant": max_new_tokens}[config.average]
+        for ids, sampled, logprobs in sequences(episode.turns):
+            examples.append(Example(ids, sampled, 1 / (len(played) * divisor), advantage, logprobs))
+    return examples
+
+
+def summary(groups: Sequence[Group], classes: Sequence[str]) -> dict[str, float]:
+    episodes = [episode for group in groups for episode in group]
+    outcomes = [episode.outcome for episode in graded(episodes) if episode.outcome]
+    parts: dict[str, float] = defaultdict(float)
+    for score in (score for outcome in outcomes for score in outcome.scores):
+        parts[f"reward_{score.name}"] += score.value * score.weight / len(outcomes)
+    return {
+        "reward": sum(parts.values()),
+        **parts,
+        "success": fmean(outcome.success for outcome in outcomes),
+        "all_wrong": fmean(not any(episode.success for episode in group) for group in groups),
+        "failures": len(episodes) - len(outcomes),
+        "length": fmean(sum(len(turn.sampled) for turn in episode.turns) for episode in episodes),
+        "tokens": sum(len(turn.added) + len(turn.sampled) for episode in episodes for turn in episode.turns),
+        **answer_shares(episodes, classes),
+    }
+
+
+async def train_rl(run: Run, adapter: Adapter, start: float) -> Position:
+    """`start` is the adapter's held-out score, against which a collapse is judged."""
+    config, seed, max_new_tokens = run.config.rl, run.config.seed, run.config.episode.max_new_tokens
+    learner = await run.model.call(Learner, run.model.network, adapter, run.plan.batch_tokens, config)
+
+    async def step(number: int) -> dict[str, float]:
+        tasks = list(
+            islice(balanced(run.train, seed), (number - 1) * config.tasks_per_step, number * config.tasks_per_step)
+        )
+        sampling = Sampling(
+            max_new_tokens, run.plan.group_lanes, config.temperature, config.group_size, (seed, number), number - 1
+        )
+        learner.forget_frozen()
+        groups = await play(run.model, learner.adapter, run.env, tasks, sampling, learner.frozen)
+        scored = [advantages(group, config) for group in groups]
+        run.emit(
+            Episodes("rl", "train", number, tuple(e for g in groups for e in g), tuple(a for g in scored for a in g))
+        )
+
+        # A group whose attempts all scored the same teaches nothing, so it is not paid for.
+        teaching = [group for group, own in zip(groups, scored, strict=True) if any(own)]
+        values = {**summary(groups, run.env.classes), "no_signal": 1 - len(teaching) / len(groups)}
+        updates = [
+            await update(
+                run, learner, examples_of(teaching[at :: config.updates], config, max_new_tokens), config.learning_rate
+            )
+            for at in range(min(config.updates, len(teaching)))
+        ]
+        if updates:
+            values |= {name: fmean(one[name] for one in updates) for name in updates[0]}
+            values["ratio_gap"] = updates[0]["ratio_gap"]  # only the first update sees the policy that sampled
+        return values
+
+    return await fit(run, learner, Course("rl", config.steps, spaced(config.checks, 0, config.steps), step, start))

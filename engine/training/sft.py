@@ -1,0 +1,66 @@
+"""SFT: learn to say what the demonstrations say. Only the assistant's own tokens carry loss."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count, islice
+
+from engine.chat.transcript import sequences
+from engine.config import SftConfig
+from engine.episode import Episode
+from engine.errors import InputError
+from engine.events import Episodes, Logged, Measured
+from engine.model.adapter import Adapter
+from engine.model.learner import Learner
+from engine.model.loss import Example
+from engine.training.fit import Course, Position, fit, spaced, update
+from engine.training.order import grouped, mixed
+from engine.training.run import Run
+
+WARM_UP = 0.08  # of the steps
+
+
+def examples_of(demo: Episode, limit: int) -> list[Example]:
+    """Cut to the limit; a demonstration with no answer token left gives nothing."""
+    cut = [Example(ids[:limit], tuple(at for at in own if at < limit), 0.0) for ids, own, _ in sequences(demo.turns)]
+    return [replace(example, ids=example.ids[: example.targets[-1] + 1]) for example in cut if example.targets]
+
+
+def learning_rate(config: SftConfig, step: int, steps: int) -> float:
+    warm = math.ceil(WARM_UP * steps)
+    return config.learning_rate * min(step / warm, (steps + 1 - step) / (steps + 1 - warm))
+
+
+def in_order(demos: Sequence[Episode], seed: int) -> Iterator[Episode]:
+    """Endless. Demonstrations of one question stay together: their contrast teaches, and they share tokens."""
+    families = grouped(demos, lambda demo: demo.task.question)
+    for epoch in count():
+        for family in mixed(families, lambda family: family[0].task.answer, [seed, epoch]):
+            yield from family
+
+
+async def train_sft(run: Run, adapter: Adapter, demos: Sequence[Episode]) -> Position:
+    config = run.config.sft
+    limit = min(config.max_tokens, run.model.context)
+    examples = {demo.task.id: examples_of(demo, limit) for demo in demos}
+    usable = [demo for demo in demos if examples[demo.task.id]]
+    if not usable:
+        raise InputError(f"No demonstration reaches its answer within {limit} tokens. Raise sft.max_tokens.")
+    answer_tokens = sum(len(turn.sampled) for demo in demos for turn in demo.turns)
+    kept = sum(len(example.targets) for own in examples.values() for example in own) / answer_tokens
+    run.emit(Episodes("sft", "train", 0, tuple(demos)))
+    run.emit(Measured("sft", 0, {"answer_tokens_kept": kept}))
+    run.emit(Logged(f"SFT has {len(usable)} demonstrations, and keeps {kept:.1%} of their answer tokens.", kept < 0.9))
+
+    steps, size = config.steps(len(usable)), min(config.batch_size, len(usable))
+    learner = await run.model.call(Learner, run.model.network, adapter, run.plan.batch_tokens)
+
+    async def step(number: int) -> dict[str, float]:
+        chosen = islice(in_order(usable, run.config.seed), (number - 1) * size, number * size)
+        batch = [example for demo in chosen for example in examples[demo.task.id]]
+        weight = 1 / sum(len(example.targets) for example in batch)
+        batch = [replace(example, weight=weight) for example in batch]
+        values = await update(run, learner, batch, learning_rate(config, number, steps))
+        return {**values, "tokens": sum(len(example.ids) for example in batch)}
+
+    return await fit(run, learner, Course("sft", steps, spaced(config.checks, steps // 2, steps), step))
