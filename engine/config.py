@@ -19,64 +19,80 @@ class Section(BaseModel):
 
 
 class LoraConfig(Section):
-    rank: int = Field(16, ge=1, le=256, description="Size of the adapter. Larger learns more and needs more memory.")
-    scale: float = Field(2.0, gt=0, description="How strongly the adapter's output counts.")
-    layers: int = Field(0, ge=0, description="Train only the last N blocks, which is faster. 0 trains them all.")
-    modules: list[str] = Field([], description="Train only these layers of a block, such as q_proj. Empty trains all.")
+    rank: int = Field(
+        default=16, ge=1, le=256, description="Size of the adapter. Larger learns more and needs more memory."
+    )
+    scale: float = Field(default=2.0, gt=0, description="How strongly the adapter's output counts.")
+    layers: int = Field(
+        default=0, ge=0, description="Train only the last N blocks, which is faster. 0 trains them all."
+    )
+    modules: list[str] = Field(
+        default=[], description="Train only these layers of a block, such as q_proj. Empty trains all."
+    )
 
 
 class SftConfig(Section):
-    enabled: bool = Field(True, description="Learn from the pack's demonstrations before RL.")
-    epochs: int = Field(4, ge=1, le=1000, description="Passes over the demonstrations.")
-    max_steps: int = Field(140, ge=1, description="Stop after this many updates, even within a pass.")
-    batch_size: int = Field(4, ge=1, le=1024, description="Demonstrations in one update.")
-    learning_rate: float = Field(1e-3, gt=0, description="Peak size of an update; it warms up, then falls.")
-    checks: int = Field(1, ge=1, description="Times to score the eval split in the last half; the best is kept.")
-    max_tokens: int = Field(2048, ge=16, description="A longer demonstration is cut here.")
+    enabled: bool = Field(default=True, description="Learn from the pack's demonstrations before RL.")
+    epochs: int = Field(default=4, ge=1, le=1000, description="Passes over the demonstrations.")
+    max_steps: int = Field(default=140, ge=1, description="Stop after this many updates, even within a pass.")
+    batch_size: int = Field(default=4, ge=1, le=1024, description="Demonstrations in one update.")
+    learning_rate: float = Field(default=1e-3, gt=0, description="Peak size of an update; it warms up, then falls.")
+    checks: int = Field(
+        default=1, ge=1, description="Times to score the eval split in the last half; the best is kept."
+    )
+    max_tokens: int = Field(default=2048, ge=16, description="A longer demonstration is cut here.")
 
     def steps(self, demos: int) -> int:
         return min(self.max_steps, -(-self.epochs * demos // min(self.batch_size, demos))) if demos else 0
 
 
 class RlConfig(Section):
-    enabled: bool = Field(True, description="Practise on the training tasks and learn from the reward.")
-    steps: int = Field(12, ge=1, le=100_000, description="Rounds of sampling and updating.")
-    tasks_per_step: int = Field(12, ge=1, le=1024, description="Tasks tried in one step.")
-    group_size: int = Field(6, ge=2, le=64, description="Attempts at each task, which are compared with each other.")
-    learning_rate: float = Field(1e-4, gt=0, description="Size of an update.")
-    temperature: float = Field(1.0, ge=0.05, le=4, description="Randomness of the attempts.")
-    clip_low: float = Field(0.2, gt=0, lt=1, description="How far one step may lower a token's probability.")
-    clip_high: float = Field(0.2, gt=0, description="How far one step may raise a token's probability.")
-    kl: float = Field(0.02, ge=0, description="Pull towards the model that RL started from.")
-    entropy: float = Field(0.001, ge=0, description="Bonus for keeping the attempts varied.")
-    average: Literal["episode", "token", "constant"] = Field(
-        "episode", description="Divide the loss by each episode's length, the step's tokens, or a constant."
+    enabled: bool = Field(default=True, description="Practise on the training tasks and learn from the reward.")
+    steps: int = Field(default=12, ge=1, le=100_000, description="Rounds of sampling and updating.")
+    tasks_per_step: int = Field(default=12, ge=1, le=1024, description="Tasks tried in one step.")
+    group_size: int = Field(
+        default=6, ge=2, le=64, description="Attempts at each task, which are compared with each other."
     )
-    scale_advantages: bool = Field(True, description="Divide advantages by the spread of their group.")
-    updates: int = Field(1, ge=1, le=64, description="Updates that one step's groups are divided between.")
-    checks: int = Field(2, ge=1, description="Times to score the eval split; the best checkpoint is kept.")
+    learning_rate: float = Field(default=1e-4, gt=0, description="Size of an update.")
+    temperature: float = Field(default=1.0, ge=0.05, le=4, description="Randomness of the attempts.")
+    clip_low: float = Field(default=0.2, gt=0, lt=1, description="How far one step may lower a token's probability.")
+    clip_high: float = Field(default=0.2, gt=0, description="How far one step may raise a token's probability.")
+    kl: float = Field(default=0.02, ge=0, description="Pull towards the model that RL started from.")
+    entropy: float = Field(default=0.001, ge=0, description="Bonus for keeping the attempts varied.")
+    average: Literal["episode", "token", "constant"] = Field(
+        default="episode", description="Divide the loss by each episode's length, the step's tokens, or a constant."
+    )
+    scale_advantages: bool = Field(default=True, description="Divide advantages by the spread of their group.")
+    updates: int = Field(default=1, ge=1, le=64, description="Updates that one step's groups are divided between.")
+    checks: int = Field(default=2, ge=1, description="Times to score the eval split; the best checkpoint is kept.")
 
 
 class EpisodeConfig(Section):
-    max_searches: int = Field(2, ge=1, le=32, description="Turns with tools before the model is asked for its answer.")
-    max_new_tokens: int = Field(96, ge=1, le=8192, description="Longest reply in one turn.")
+    max_searches: int = Field(
+        default=2, ge=1, le=32, description="Turns with tools before the model is asked for its answer."
+    )
+    max_new_tokens: int = Field(default=96, ge=1, le=8192, description="Longest reply in one turn.")
 
 
 class RunConfig(Section):
-    pack: str = Field("handbook", min_length=1, description="A pack's name or folder.")
-    model: str = Field("", description="A Hugging Face id or a folder. Empty picks one that suits this machine.")
-    preset: Preset = Field("quick", description="How long and how thoroughly to train.")
-    alg: Algorithm = Field("grpo", description="Which settings of the RL loss to start from.")
-    seed: int = Field(0, ge=0, lt=2**32, description="The same seed repeats the same run.")
-    weights: Literal["auto", "4bit"] = Field(
-        "auto", description="auto: as stored on a GPU, float32 on a CPU. 4bit: QLoRA on any device and model."
+    pack: str = Field(default="handbook", min_length=1, description="A pack's name or folder.")
+    model: str = Field(
+        default="", description="A Hugging Face id or a folder. Empty picks one that suits this machine."
     )
-    memory_gb: float = Field(0, ge=0, description="Memory that the run plans to stay under. 0 suits the machine.")
-    eval_tasks: int = Field(48, ge=1, description="Tasks of the eval split that a check scores.")
-    lora: LoraConfig = Field(LoraConfig.model_validate({}), description="Adapter")
-    sft: SftConfig = Field(SftConfig.model_validate({}), description="SFT")
-    rl: RlConfig = Field(RlConfig.model_validate({}), description="RL")
-    episode: EpisodeConfig = Field(EpisodeConfig.model_validate({}), description="Episodes")
+    preset: Preset = Field(default="quick", description="How long and how thoroughly to train.")
+    alg: Algorithm = Field(default="grpo", description="Which settings of the RL loss to start from.")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed repeats the same run.")
+    weights: Literal["auto", "4bit"] = Field(
+        default="auto", description="auto: as stored on a GPU, float32 on a CPU. 4bit: QLoRA on any device and model."
+    )
+    memory_gb: float = Field(
+        default=0, ge=0, description="Memory that the run plans to stay under. 0 suits the machine."
+    )
+    eval_tasks: int = Field(default=48, ge=1, description="Tasks of the eval split that a check scores.")
+    lora: LoraConfig = Field(default=LoraConfig(), description="Adapter")
+    sft: SftConfig = Field(default=SftConfig(), description="SFT")
+    rl: RlConfig = Field(default=RlConfig(), description="RL")
+    episode: EpisodeConfig = Field(default=EpisodeConfig(), description="Episodes")
 
 
 # The defaults above are the quick preset.
@@ -117,7 +133,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-DEFAULTS = flatten(RunConfig.model_validate({}).model_dump())
+DEFAULTS = flatten(RunConfig().model_dump())
 
 
 def make_config(options: Mapping[str, Any]) -> RunConfig:

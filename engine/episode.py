@@ -1,6 +1,7 @@
 """A task, a conversation about it, and how it was judged."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from pydantic import ConfigDict, with_config
@@ -45,6 +46,14 @@ class Message:
     role: Role
     content: str = ""
     calls: tuple[ToolCall, ...] = ()
+
+    def as_json(self) -> dict[str, Any]:
+        """In OpenAI's shape."""
+        functions = [
+            {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)} for call in self.calls
+        ]
+        calls = [{"type": "function", "function": function} for function in functions]
+        return {"role": self.role, "content": self.content, **({"tool_calls": calls} if calls else {})}
 
 
 @dataclass(frozen=True)
@@ -109,3 +118,19 @@ class Episode:
     @property
     def success(self) -> bool:
         return self.outcome is not None and self.outcome.success
+
+    def as_json(self) -> dict[str, Any]:
+        """For scripts: everything but the token ids."""
+        outcome = self.outcome
+        return {
+            "task": self.task.id,
+            "gold": self.task.answer,
+            "messages": [message.as_json() for message in self.messages],
+            "stop": self.stop,
+            "answer": outcome and outcome.answer,
+            "citation": outcome and outcome.citation and asdict(outcome.citation),
+            "scores": [asdict(score) for score in outcome.scores] if outcome else [],
+            "reward": outcome and outcome.reward,
+            "success": self.success if self.task.answer else None,
+            "failure": self.failure,
+        }

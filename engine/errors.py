@@ -11,3 +11,10 @@ class InputError(HoneError):
 
 class Diverged(HoneError):
     """Training has pushed the model's numbers out of range."""
+
+
+def describe(error: BaseException) -> str:
+    """One readable line for any error."""
+    if isinstance(error, HoneError):
+        return str(error)
+    return f"Something unexpected went wrong: {type(error).__name__}: {error}".splitlines()[0]

@@ -17,6 +17,7 @@ PHASE_NAMES: dict[Phase, str] = {
     "rl-eval": "Score RL",
     "gate": "Release gate",
 }
+SCORING: dict[Stage, Phase] = {"base": "base-eval", "sft": "sft-eval", "rl": "rl-eval"}
 
 
 @dataclass(frozen=True)

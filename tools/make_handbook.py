@@ -13,6 +13,7 @@ import yaml
 from engine.episode import Split, Task
 from engine.packs.folder import write_pack
 from engine.packs.pack import ABSTAIN, Document, PackInfo
+from engine.packs.search import Index
 from engine.paths import bundled
 
 INFO = PackInfo(
@@ -43,18 +44,21 @@ def make(folder: Path) -> None:
         for kind, phrases in (topics.pop() for _ in range(count)):
             answers = list(INFO.classes) * SITES_PER_CLASS[split]
             for site, answer in zip(rng.sample(wording["sites"], len(answers)), answers, strict=True):
-                question = rng.choice(kind["questions"]).format(site=site, topic=rng.choice(phrases))
-                task = Task(f"{split}-{len(tasks) + 1:03}", question, answer)
+                topic = rng.choice(phrases)
+                question = rng.choice(kind["questions"]).format(site=site, topic=topic)
+                task = Task(f"{split}-{len(tasks) + 1:03}", question, answer, query=f"{site} {topic}")
                 if answer != ABSTAIN:
                     rule = rng.choice(kind[answer]).format(site=site, topic=rng.choice(phrases))
                     aside = f" {rng.choice(wording['asides'])}" if rng.random() < 0.3 else ""
-                    corpus.append(Document(f"H{next(ids)}", rule + aside))
+                    corpus.append(Document(f"H{next(ids)}", rule + aside, title=f"{site}: {' / '.join(phrases)}"))
                     task = replace(task, doc_id=corpus[-1].id, quote=rule)
                 tasks.append(task)
-    by_class = [[task for task in splits["train"] if task.answer == answer] for answer in INFO.classes]
+    index = Index(corpus)
+    solvable = [task for task in splits["train"] if task.answer == ABSTAIN or index.finds(task, INFO.results)]
+    by_class = [[task for task in solvable if task.answer == answer] for answer in INFO.classes]
     demos = {task for tasks in by_class for task in rng.sample(tasks, DEMOS_PER_CLASS)}
     for tasks in splits.values():
-        tasks[:] = [replace(task, demo=True) if task in demos else replace(task, quote="") for task in tasks]
+        tasks[:] = [replace(task, demo=True) if task in demos else replace(task, query="", quote="") for task in tasks]
     write_pack(folder, INFO, sorted(corpus, key=lambda document: document.id), splits)
 
 

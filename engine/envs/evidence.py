@@ -6,9 +6,9 @@ from engine.config import EpisodeConfig
 from engine.envs.evidence_grader import MAX_QUOTE_WORDS, MIN_QUOTE_WORDS, grade
 from engine.envs.loop import ToolFailure, tool_loop
 from engine.envs.protocol import Policy, Scripted, Tool
-from engine.packs.search import Index, shown
 from engine.episode import Episode, Message, Task, ToolCall
 from engine.packs.pack import ABSTAIN, Pack
+from engine.packs.search import Index, shown
 
 # Every model, trained or not, gets exactly this.
 INSTRUCTIONS = """\
@@ -24,6 +24,7 @@ class Evidence:
         self.info = pack.info
         self.config = config
         self.index = Index(pack.corpus)
+        self.documents = {document.id: document for document in pack.corpus}
         self.tools = [Tool(self.info.tool, f"Search {self.info.subject}.", {"query": "keywords"})]
         self.instructions = INSTRUCTIONS.format(
             subject=self.info.subject,
@@ -42,7 +43,10 @@ class Evidence:
 
     def expert(self, task: Task) -> Policy:
         search = Message("assistant", calls=(ToolCall(self.info.tool, {"query": task.query or task.question}),))
-        citation = "" if task.answer == ABSTAIN else f"Source: {task.doc_id}\nQuote: {task.quote}\n"
+        citation = ""
+        if task.answer != ABSTAIN:
+            quote = task.quote.split() or shown(self.documents[task.doc_id]).split()[:MAX_QUOTE_WORDS]
+            citation = f"Source: {task.doc_id}\nQuote: {' '.join(quote)}\n"
         return Scripted([search, Message("assistant", f"{citation}Answer: {task.answer}")])
 
     async def run(self, task: Task, policy: Policy) -> Episode:

@@ -48,7 +48,7 @@ class Adapted(nn.Module):
         if adapter is None or f"{self.path}.lora_a" not in adapter.weights:
             return y
         low = x @ adapter.weights[f"{self.path}.lora_a"] * adapter.scale
-        return y + (low @ adapter.weights[f"{self.path}.lora_b"]).astype(y.dtype)
+        return mx.addmm(y, low, adapter.weights[f"{self.path}.lora_b"]).astype(y.dtype)
 
 
 class Network:
@@ -143,4 +143,5 @@ class Network:
 
     def logits(self, h: mx.array, temperature: float) -> mx.array:
         head = self.model.lm_head if "lm_head" in self.model else self.model.model.embed_tokens.as_linear
-        return head(self.model.model.norm(h)).astype(mx.float32) * (1 / temperature)
+        logits = head(self.model.model.norm(h)).astype(mx.float32)
+        return logits if temperature == 1 else logits * (1 / temperature)

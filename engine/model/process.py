@@ -19,5 +19,5 @@ def prepare() -> None:
         ctypes.CDLL("libopenblas.so.0", ctypes.RTLD_GLOBAL)
     # Keep freed arrays in the heap: mapping them again costs a page fault for every 4 KB.
     libc = ctypes.CDLL(None)
-    libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+    libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
     libc.mallopt(M_MMAP_THRESHOLD, 2**25)

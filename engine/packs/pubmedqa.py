@@ -33,8 +33,7 @@ def build_small(info: PackInfo, files: list[bytes]) -> tuple[list[Document], dic
     index = Index(corpus)
     train = []
     for task in rest:
-        found = task.id in [document.id for document in index.search(task.question, info.results)]
-        shown = task.answer in info.classes and found and len(task.quote.split()) >= 4
+        shown = task.answer in info.classes and index.finds(task, info.results) and len(task.quote.split()) >= 4
         if task.answer in info.classes:
             train.append(replace(task, demo=shown))
         train.append(replace(_without_paper(task), demo=shown))

@@ -6,6 +6,7 @@ import bm25s
 import numpy as np
 import Stemmer
 
+from engine.episode import Task
 from engine.packs.pack import Document
 
 # Tool output must not overrun the context. A longer passage is shown up to here.
@@ -32,6 +33,10 @@ class Index:
         matching = np.flatnonzero(scores > 0)
         best = matching[np.argsort(-scores[matching], kind="stable")[: limit + len(hidden)]]
         return [self.corpus[i] for i in best if self.corpus[i].id not in hidden][:limit]
+
+    def finds(self, task: Task, limit: int) -> bool:
+        """Whether a demonstration's one search would show the evidence."""
+        return task.doc_id in [document.id for document in self.search(task.query or task.question, limit)]
 
     def _terms(self, texts: list[str]) -> list[list[str]]:
         return bm25s.tokenize(texts, stopwords="en", stemmer=self._stemmer, return_ids=False, show_progress=False)

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from engine.episode import STAGE_NAMES
 from engine.errors import Diverged
 from engine.events import Episodes, Logged, Measured
-from engine.machine import memory_in_use_gb
 from engine.model.adapter import save_adapter
+from engine.model.device import memory_gb
 from engine.model.learner import Learner, save_checkpoint
 from engine.model.loss import Example
 from engine.paths import adapter_dir
@@ -21,6 +21,7 @@ from engine.training.scoreboard import stage_score
 
 CHECKPOINT_SECONDS = 20  # steps since the last one are repeated exactly, so more often would only wear the disk
 COLLAPSE = 0.25  # a fall in the held-out score that no run recovers from in the time it has
+ALARM = 0.25  # rollouts that succeed this much less often than at the start bring the next check forward
 
 
 class Position(BaseModel):
@@ -85,8 +86,8 @@ async def _advance(run: Run, learner: Learner, course: Course, before: Position)
         started = time.monotonic()
         values = await course.step(step)
         values["tokens_per_second"] = values.pop("tokens") / (time.monotonic() - started)
-        run.emit(Measured(course.stage, step, {**values, "memory_gb": memory_in_use_gb()}))
-        if step in course.checks:
+        run.emit(Measured(course.stage, step, {**values, "memory_gb": memory_gb()}))
+        if step in course.checks or values.get("success", 1) < course.start * ALARM:
             score = await _check(run, learner, course, step)
             if position.best is None or score >= position.best:
                 position.best, position.best_step = score, step

@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.chat.transcript import sequences
 from engine.config import RlConfig
-from engine.events import Episodes
+from engine.events import Episodes, Measured
 from engine.model.adapter import Adapter
 from engine.model.learner import Learner
 from engine.model.loss import Example
@@ -65,6 +65,9 @@ async def train_rl(run: Run, adapter: Adapter, start: float) -> Position:
     """`start` is the adapter's held-out score, against which a collapse is judged."""
     config, seed, max_new_tokens = run.config.rl, run.config.seed, run.config.episode.max_new_tokens
     learner = await run.model.call(Learner, run.model.network, adapter, run.plan.batch_tokens, config)
+
+    if start:
+        run.emit(Measured("rl", 0, {"held_out": start}))
 
     async def step(number: int) -> dict[str, float]:
         tasks = list(

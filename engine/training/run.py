@@ -9,7 +9,7 @@ from engine.envs.protocol import Environment
 from engine.episode import Episode, Task
 from engine.events import Emit, Phase
 from engine.model.adapter import Adapter
-from engine.model.plan import Plan
+from engine.planning.memory import Plan
 from engine.training.model import Model
 from engine.training.rollouts import Group, Sampling, play
 

@@ -1,0 +1,49 @@
+"""The `hone` command. Each command imports the engine when it runs, so that `--help` and the window start quickly."""
+
+import locale
+import os
+import sys
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from app.cli import inspect, packs, training
+from app.cli.console import say_error
+from engine.errors import HoneError, InputError, describe
+
+cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (training.train, training.resume, training.evaluate, training.compare):
+    cli.command({"evaluate": "eval"}.get(command.__name__))(command)
+for command in (inspect.runs, inspect.traces, inspect.doctor, inspect.data_dir):
+    cli.command()(command)
+cli.add_typer(packs.cli, name="pack")
+
+
+@cli.callback(invoke_without_command=True)
+def root(
+    context: typer.Context, show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Turn a small open model into a specialist. With no command, opens the window."""
+    if show_version:
+        print(f"hone {version('hone-studio')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        from app.gui.launch import launch
+
+        raise typer.Exit(launch())
+
+
+def main() -> None:
+    if locale.getencoding().upper() != "UTF-8":  # mlx-lm opens its JSON in the locale's encoding
+        with suppress(locale.Error):
+            locale.setlocale(locale.LC_CTYPE, "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        cli()
+    except Exception as error:
+        if not isinstance(error, HoneError | OSError):
+            raise
+        say_error(describe(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)

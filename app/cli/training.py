@@ -1,0 +1,115 @@
+"""Commands that run a model."""
+
+import signal
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from app.cli.console import Json, RunId, err, open_studio, say, say_error, say_json, say_table
+
+if TYPE_CHECKING:
+    from engine.studio import Studio
+
+PackOption = Annotated[str | None, typer.Option(help="A pack's name or folder.")]
+
+
+def train(
+    config_file: Annotated[Path | None, typer.Argument(metavar="[CONFIG.yaml]", help="Options, as YAML.")] = None,
+    pack: PackOption = None,
+    model: Annotated[str | None, typer.Option(help="A Hugging Face id or a folder.")] = None,
+    preset: Annotated[str | None, typer.Option(help="quick, balanced or deep.")] = None,
+    alg: Annotated[str | None, typer.Option(help="grpo, dapo or dr-grpo.")] = None,
+    seed: int | None = None,
+    assignments: Annotated[list[str] | None, typer.Option("--set", help="Any option, as rl.steps=20.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and show the plan.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Score a model, train it with SFT and RL, and release the stage that proves itself."""
+    from app.cli.views import show_checks
+    from engine.config import make_config, parse_assignments, read_options
+    from engine.wording import duration
+
+    flags = {"pack": pack, "model": model, "preset": preset, "alg": alg, "seed": seed}
+    options = read_options(config_file) if config_file else {}
+    options |= {name: value for name, value in flags.items() if value is not None}
+    config = make_config(options | parse_assignments(assignments or []))
+    with open_studio() as studio:
+        checked = studio.runtime.submit(studio.preflight(config)).result()
+        ready = checked.require()
+        plan = f"{ready.files.name} on {ready.pack.info.name}: about {duration(ready.seconds)} and {ready.plan.peak_gb:.1f} GB."
+        if not dry_run:
+            for check in checked.checks:
+                if check.status == "warn":
+                    err.print(check.detail, style="yellow", soft_wrap=True)
+            err.print(plan, soft_wrap=True)
+            _follow(studio, studio.start(ready), as_json)
+        elif as_json:
+            say_json({"config": ready.config, "checks": checked.checks, "plan": ready.plan, "seconds": ready.seconds})
+        else:
+            show_checks(checked.checks)
+            say(f"\n{plan}")
+
+
+def resume(run: RunId, as_json: Json = False) -> None:
+    """Continue a run from its last checkpoint."""
+    with open_studio() as studio:
+        _follow(studio, studio.resume(run), as_json)
+
+
+def _follow(studio: "Studio", starting: Coroutine[Any, Any, str], as_json: bool) -> None:
+    from app.cli.views import RunView, progress_bars, show_report
+
+    with progress_bars() as bars:
+        studio.listeners.append(RunView(bars))
+        run_id = studio.runtime.submit(starting).result()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            err.print(f"Run {run_id}")
+            report = studio.runtime.submit(studio.wait(run_id)).result()
+        except KeyboardInterrupt:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait; checkpoints are atomic
+            err.print("Saving a checkpoint…")
+            report = studio.runtime.submit(studio.cancel(run_id)).result()
+    if report.status == "failed":
+        say_error(report.error)
+    show_report(report, as_json)
+    raise typer.Exit({"finished": 0, "cancelled": 130}.get(report.status, 1))
+
+
+def evaluate(
+    model: Annotated[str, typer.Argument(help="A Hugging Face id, a folder, a run, or RUN:base, RUN:sft or RUN:rl.")],
+    pack: PackOption = None,
+    as_json: Json = False,
+) -> None:
+    """Score a model on a pack's probe. A run's model defaults to the pack it was trained on."""
+    from app.cli.views import progress_bars
+    from engine import trying
+    from engine.wording import scoreboard_table
+
+    with open_studio() as studio, progress_bars() as bars:
+        bar = bars.add_task("Scoring", total=None, note="")
+        scoring = trying.evaluate(
+            studio, model, pack, lambda done, total: bars.update(bar, completed=done, total=total)
+        )
+        score = studio.runtime.submit(scoring).result()
+    if as_json:
+        say_json(score)
+    else:
+        say_table(["", model], scoreboard_table({"base": score})[1])
+
+
+def compare(run: RunId, question: str, as_json: Json = False) -> None:
+    """Put one question to a run's base, SFT and RL models."""
+    from app.cli.views import show_episode
+    from engine import trying
+    from engine.episode import STAGE_NAMES
+
+    with open_studio() as studio:
+        answers = studio.runtime.submit(trying.compare(studio, run, question)).result()
+    if as_json:
+        say_json({stage: episode.as_json() for stage, episode in answers.items()})
+    else:
+        for stage, episode in answers.items():
+            show_episode(STAGE_NAMES[stage], episode)

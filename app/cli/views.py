@@ -1,0 +1,75 @@
+"""Runs and episodes, drawn for a terminal."""
+
+from collections.abc import Iterable
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
+
+from app.cli.console import err, inert, say, say_json, say_table
+from engine import events
+from engine.episode import Episode
+from engine.planning.preflight import Check
+from engine.report import Report
+from engine.wording import duration, message_text, scoreboard_table
+
+
+def progress_bars() -> Progress:
+    name, note = (TextColumn(text, markup=False) for text in ("{task.description:<12}", "{task.fields[note]}"))
+    return Progress(name, BarColumn(), MofNCompleteColumn(), note, console=err, disable=not err.is_terminal)
+
+
+class RunView:
+    """Listens to a run: bars on a terminal, and a line now and then in a log file."""
+
+    def __init__(self, bars: Progress) -> None:
+        self.bars = bars
+        self.tasks: dict[events.Phase, TaskID] = {}
+        self.latest = ""
+        self.quarter: tuple[str, int] | None = None
+
+    def __call__(self, _: str, event: events.Event) -> None:
+        match event:
+            case events.Progress(phase, done, total, left) if phase != "gate":
+                name = events.PHASE_NAMES[phase]
+                if phase not in self.tasks:
+                    self.tasks[phase], self.latest = self.bars.add_task(name, total=total, note=""), ""
+                note = f"{self.latest}  about {duration(left)} left" if left and done < total else self.latest
+                self.bars.update(self.tasks[phase], completed=done, note=note)
+                if self.bars.disable and self.quarter != (phase, 4 * done // total):
+                    self.quarter = (phase, 4 * done // total)
+                    err.print(f"{name} {done}/{total} {note}".rstrip(), soft_wrap=True)
+            case events.Measured(stage, _, values):
+                shown = ("reward", "success") if stage == "rl" else ("loss",)
+                self.latest = " ".join(f"{key} {values[key]:.3f}" for key in shown if key in values) or self.latest
+            case events.Logged(text, notice):
+                err.print(inert(text), style="yellow" if notice else "", soft_wrap=True)
+
+
+def show_report(report: Report, as_json: bool) -> None:
+    if as_json:
+        return say_json(report)
+    say(f"Run {report.id}: {report.pack} with {report.model}", "bold")
+    say(f"{report.status.capitalize()}, after {duration(report.seconds)}, with a peak of {report.peak_gb:.1f} GB.\n")
+    if report.scoreboard:
+        say_table(*scoreboard_table(report.scoreboard))
+        say()
+    if report.status == "finished":
+        say(report.gate.reason, "bold")
+    elif report.status != "running":
+        say(f"{report.error} Continue it with: hone resume {report.id}".strip())
+    return None
+
+
+def show_episode(title: str, episode: Episode) -> None:
+    say(title, "bold")
+    for message in episode.messages:
+        if message.role != "system":
+            say(f"  {message.role:<10}" + message_text(message).replace("\n", "\n" + " " * 12))
+    for score in episode.outcome.scores if episode.outcome else ():
+        say(
+            f"  {score.value * score.weight:<+10.2f}{score.name}: {score.reason}", "green" if score.value > 0 else "red"
+        )
+    say(f"  {episode.failure}\n" if episode.failure else "")
+
+
+def show_checks(checks: Iterable[Check]) -> None:
+    say_table(["Check", "Result", "Detail"], [[check.name, check.status, check.detail] for check in checks])

@@ -1,0 +1,1 @@
+"""Model files: finding, describing and downloading them. Nothing here loads one."""

@@ -1,0 +1,130 @@
+"""One sitting of a run: its clock, its pause switch, and the turn from exceptions to a final event."""
+
+import asyncio
+import time
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from engine.envs.registry import make_environment
+from engine.episode import STAGES
+from engine.errors import describe
+from engine.events import Activity, Emit, Ended, Event, Measured, Phase, Progress, Spent
+from engine.hub.files import ModelFiles, download, find_model
+from engine.manifest import read_run_folder
+from engine.paths import run_dir
+from engine.planning.duration import Forecast, phase_work, record_speed, tokens_per_second
+from engine.store.runs import Store
+from engine.store.traces import Filter
+from engine.training.notices import Notices
+from engine.training.order import mixed
+
+if TYPE_CHECKING:
+    from engine.training.model import Model
+
+T = TypeVar("T")
+Load = Callable[[ModelFiles, str], Awaitable["Model"]]
+
+
+class Job:
+    def __init__(self, run_id: str, store: Store, load: Load, emit: Emit) -> None:
+        self.run_id, self.store, self.load, self._emit = run_id, store, load, emit
+        before = store.report(run_id)
+        self.spent = Spent(before.seconds, before.peak_gb, before.rl_steps_done)
+        self.error: Exception | None = None
+        self._since: float | None = None  # when the clock last ticked; None while queued or paused
+        self._going = asyncio.Event()
+        self._going.set()
+        self._notices = Notices()
+
+    async def run(self, turn: asyncio.Lock) -> None:
+        self.emit(Activity("queued"))
+        try:
+            async with turn:
+                await self._work()
+            ending = Ended("finished")
+        except asyncio.CancelledError:
+            ending = Ended("cancelled")
+        except Exception as error:
+            self.error = error
+            ending = Ended("failed", describe(error), traceback.format_exc())
+        self._tick()
+        self.emit(self.spent)
+        self.emit(ending)
+
+    def pause(self, paused: bool) -> None:
+        """The step in flight finishes; the next one waits."""
+        if self._since is None and self._going.is_set():
+            return  # not started yet
+        self._tick()
+        self._since = None if paused else time.monotonic()
+        (self._going.clear if paused else self._going.set)()
+        self.emit(Activity("paused" if paused else "working"))
+
+    def emit(self, event: Event) -> None:
+        self._emit(event)
+        if isinstance(event, Measured):
+            for notice in self._notices.see(event):
+                self._emit(notice)
+
+    async def _work(self) -> None:
+        started = time.monotonic()
+        manifest, pack = await asyncio.to_thread(read_run_folder, self.run_id)
+        config = manifest.config
+        files = await asyncio.to_thread(find_model, config.model, manifest.model_revision)
+        if not files.installed:
+            self.emit(Activity("downloading"))
+            await asyncio.to_thread(download, files)
+            started = time.monotonic()
+        self.emit(Activity("loading"))
+        model = await self.load(files, config.weights)
+        env = await asyncio.to_thread(make_environment, pack, config.episode)
+
+        from engine.model.device import take_peak_gb  # MLX and transformers are in by now
+        from engine.training.pipeline import pipeline
+        from engine.training.run import Run
+
+        async def call(work: Callable[..., T], *args: Any) -> T:
+            await self._going.wait()
+            result = await model.call(work, *args)
+            self.spent = replace(self.spent, peak_gb=max(self.spent.peak_gb, round(take_peak_gb(), 2)))
+            return result
+
+        speed = tokens_per_second(files.name, files.shape, manifest.hardware)
+        self._forecast = Forecast(phase_work(config, files.shape, manifest.workload), speed)
+        checks = mixed(pack.splits["eval"], lambda task: task.answer, [0])[: config.eval_tasks]
+        run = Run(
+            config,
+            env,
+            pack.splits["train"],
+            checks,
+            replace(model, call=call),
+            manifest.plan,
+            run_dir(self.run_id),
+            self.emit,
+            self._progress,
+        )
+        scored = {s: [t.episode for t in self.store.traces.each(Filter(self.run_id, s, "probe"))] for s in STAGES}
+        take_peak_gb()
+        self._since = started
+        self.emit(Activity("working"))
+        await pipeline(run, pack.splits["probe"], scored)
+        for checkpoint in run.folder.glob("*-checkpoint.safetensors"):
+            checkpoint.unlink()
+        if config.weights == "auto" and (not config.rl.enabled or self.spent.rl_steps_done == config.rl.steps):
+            record_speed(files.name, self._forecast.total / self.spent.seconds)
+
+    def _progress(self, phase: Phase, done: int, total: int) -> None:
+        self._tick()
+        if phase == "rl":
+            self.spent = replace(self.spent, rl_steps_done=done)
+        if phase in ("sft", "rl") or done == total:
+            self.emit(self.spent)
+        left = 0.0 if phase == "gate" else self._forecast.left(phase, done / total, self.spent.seconds)
+        self.emit(Progress(phase, done, total, left))
+
+    def _tick(self) -> None:
+        if self._since is not None:
+            now = time.monotonic()
+            self.spent, self._since = replace(self.spent, seconds=self.spent.seconds + now - self._since), now

@@ -1,0 +1,67 @@
+"""How long a run should take: its work in tokens, over this machine's measured speed."""
+
+import json
+from contextlib import suppress
+
+from engine.config import RunConfig
+from engine.events import Phase
+from engine.files import atomic
+from engine.hub.shape import Shape
+from engine.paths import data_dir
+from engine.planning.machine import Machine
+from engine.planning.workload import Workload
+
+EFFICIENCY = 0.35  # of the machine's matrix-product speed, until a run has measured this model
+MAX_TOKENS_PER_SECOND = 4000  # beyond this Python, not the device, sets the pace
+DIVERGING = 0.25  # of a trained model's sampled tokens are not shared with the rest of its group
+TEACHING = 0.6  # of groups have mixed rewards
+
+
+def phase_work(config: RunConfig, shape: Shape, work: Workload) -> dict[Phase, float]:
+    """For each phase that will run, in units of one token forward through the whole model."""
+    trained = min(config.lora.layers or shape.layers, shape.layers) / shape.layers
+    check = min(config.eval_tasks, work.checks) * work.own
+    phases: dict[Phase, float] = {
+        "base-eval": work.probe * (work.own - work.sampled + config.episode.max_new_tokens) / 2
+    }
+    if config.sft.enabled and work.demos:
+        tokens = config.sft.steps(work.demos) * (work.shared + config.sft.batch_size * work.own)
+        unfrozen = min(tokens, work.demos * work.own) * (1 - trained)
+        phases["sft"] = 1.7 * trained * tokens + unfrozen + config.sft.checks * check
+        phases["sft-eval"] = work.probe * work.own
+    if config.rl.enabled:
+        group = work.own + (config.rl.group_size - 1) * work.sampled * DIVERGING
+        step = config.rl.tasks_per_step * group * (1.3 + TEACHING * trained * (2.5 if config.rl.kl else 1.7))
+        phases["rl"] = config.rl.steps * step + config.rl.checks * check
+        phases["rl-eval"] = work.probe * work.own
+    return phases
+
+
+def tokens_per_second(model: str, shape: Shape, machine: Machine) -> float:
+    expected = min(EFFICIENCY * machine.gflops * 1e9 / (2 * shape.parameters), MAX_TOKENS_PER_SECOND)
+    return measured_speeds().get(model, expected)
+
+
+def measured_speeds() -> dict[str, float]:
+    with suppress(OSError, ValueError):
+        return json.loads((data_dir() / "speeds.json").read_bytes())
+    return {}
+
+
+def record_speed(model: str, speed: float) -> None:
+    with atomic(data_dir() / "speeds.json") as file:
+        file.write(json.dumps({**measured_speeds(), model: speed}, indent=2).encode())
+
+
+class Forecast:
+    """Time left in a run under way. The expected speed gives way to the observed one as work gets done."""
+
+    def __init__(self, phases: dict[Phase, float], speed: float) -> None:
+        self.phases, self.expected = phases, speed
+        self.total = sum(phases.values())
+
+    def left(self, phase: Phase, fraction: float, seconds: float) -> float:
+        order = list(self.phases)
+        done = sum(self.phases[p] for p in order[: order.index(phase)]) + fraction * self.phases[phase]
+        prior = 0.1 * self.total
+        return (self.total - done) * (seconds + prior / self.expected) / (done + prior)

@@ -1,0 +1,168 @@
+"""Everything that can be found wrong before training starts."""
+
+import asyncio
+import shutil
+import sys
+from dataclasses import dataclass, field
+from typing import Literal
+
+import psutil
+from pydantic import BaseModel
+
+from engine.config import RunConfig
+from engine.envs.registry import make_environment
+from engine.errors import InputError
+from engine.hub.files import ModelFiles, find_model
+from engine.packs.audit import demonstration_problems
+from engine.packs.library import load_pack
+from engine.packs.pack import Pack
+from engine.paths import data_dir
+from engine.planning.duration import phase_work, tokens_per_second
+from engine.planning.machine import Machine
+from engine.planning.memory import Plan, budget_gb, make_plan
+from engine.planning.workload import Workload, measure_workload
+
+MIN_GFLOPS = 12  # the reference BLAS reaches 3; OpenBLAS on one old core, 20
+RUN_DISK_GB = 0.5
+SMALL_PROBE = 60
+
+
+class Check(BaseModel):
+    name: str
+    status: Literal["pass", "warn", "fail", "skip"]
+    detail: str  # for a warning or a failure, with its remedy
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A run that can start."""
+
+    config: RunConfig
+    pack: Pack
+    files: ModelFiles
+    machine: Machine
+    workload: Workload
+    plan: Plan
+    seconds: float
+
+
+@dataclass
+class Preflight:
+    checks: list[Check] = field(default_factory=list)
+    ready: Ready | None = None
+
+    def add(self, name: str, fine: str, fail: str | None = None, warn: str | None = None) -> None:
+        status: Literal["pass", "warn", "fail"] = "fail" if fail else "warn" if warn else "pass"
+        self.checks.append(Check(name=name, status=status, detail=fail or warn or fine))
+
+    def refuse_failures(self) -> None:
+        for check in self.checks:
+            if check.status == "fail":
+                raise InputError(check.detail)
+
+    def require(self) -> Ready:
+        self.refuse_failures()
+        assert self.ready
+        return self.ready
+
+
+def check_machine(machine: Machine) -> Preflight:
+    result = Preflight()
+    on_linux_cpu = machine.device == "CPU" and sys.platform == "linux"
+    slow = f"Matrix products run at {machine.gflops:.0f} GFLOP/s, which would take days. Install OpenBLAS: sudo apt install libopenblas0."
+    result.add(
+        "Device",
+        f"{machine.device} on {machine.chip}, {machine.gflops:,.0f} GFLOP/s.",
+        slow if on_linux_cpu and machine.gflops < MIN_GFLOPS else None,
+        "Training on CUDA is untested." if machine.device == "CUDA" else None,
+    )
+    if on_linux_cpu:
+        missing = "There is no C++ compiler, so training will be about half as fast. Install one: sudo apt install g++."
+        result.add("Compiler", "g++ is there for MLX's CPU kernels.", warn=None if shutil.which("g++") else missing)
+    return result
+
+
+def check_disk(result: Preflight, needed_gb: float = RUN_DISK_GB) -> None:
+    free = shutil.disk_usage(data_dir()).free / 1e9
+    short = f"The run needs {needed_gb:.1f} GB of disk, and {data_dir()} has {free:.1f} GB free. Make room there."
+    result.add("Disk", f"{free:,.0f} GB free.", short if free < needed_gb else None)
+
+
+def check_up(machine: Machine) -> Preflight:
+    """What `hone doctor` reports: the machine by itself, with no run in mind."""
+    result = check_machine(machine)
+    small = f"{machine.memory_gb:.1f} GB is tight even for the smallest model. Set lora.layers to train fewer blocks."
+    result.add("Memory", f"{machine.memory_gb:.0f} GB.", warn=small if machine.memory_gb < 4 else None)
+    check_disk(result)
+    result.add("Data folder", str(data_dir()))
+    result.add("Default model", machine.default_model)
+    return result
+
+
+async def preflight(config: RunConfig, machine: Machine) -> Preflight:
+    result = check_machine(machine)
+    pack, workload = await _check_pack(result, config) or (None, None)
+    files = await asyncio.to_thread(_check_model, result, config.model or machine.default_model)
+    if not (pack and workload and files):
+        return result
+    config = config.model_copy(update={"model": files.name})
+    plan = make_plan(files.shape, machine, config, workload)
+    _check_memory(result, plan, machine, config)
+    check_disk(result, RUN_DISK_GB + (0 if files.installed else files.shape.stored_gb))
+    if all(check.status != "fail" for check in result.checks):
+        speed = tokens_per_second(files.name, files.shape, machine)
+        seconds = sum(phase_work(config, files.shape, workload).values()) / speed
+        result.ready = Ready(config, pack, files, machine, workload, plan, seconds)
+    return result
+
+
+async def _check_pack(result: Preflight, config: RunConfig) -> tuple[Pack, Workload] | None:
+    try:
+        pack = await asyncio.to_thread(load_pack, config.pack)
+    except InputError as error:
+        result.add("Pack", "", str(error))
+        return None
+    env = await asyncio.to_thread(make_environment, pack, config.episode)
+    work = await measure_workload(pack, env)
+    problems = await demonstration_problems(pack, env) if config.sft.enabled else []
+    if not config.rl.enabled and not (config.sft.enabled and work.demos):
+        problems.append("There is nothing to train: RL is off, and SFT is off or has no demonstrations.")
+    warning = None
+    if config.sft.enabled and not work.demos:
+        warning = "The pack has no demonstrations, so SFT is skipped. A small model rarely learns from RL alone."
+    elif work.probe < SMALL_PROBE:
+        warning = f"With {work.probe} probe tasks, only a very large gain can pass the gate. Add more to probe.jsonl."
+    counts = f"{len(pack.splits['train'])} training tasks, {work.demos} of them demonstrated; a probe of {work.probe}."
+    result.add("Pack", counts, next(iter(problems), None), warning)
+    return pack, work
+
+
+def _check_model(result: Preflight, name: str) -> ModelFiles | None:
+    try:
+        files = find_model(name)
+    except InputError as error:
+        result.add("Model", "", str(error))
+        return None
+    size = files.shape.stored_gb
+    result.add("Model", "Installed." if files.installed else f"About {size:.1f} GB will be downloaded first.")
+    return files
+
+
+def _check_memory(result: Preflight, plan: Plan, machine: Machine, config: RunConfig) -> None:
+    limit = min(config.memory_gb or machine.memory_gb, 0.85 * machine.memory_gb)
+    free = (psutil.virtual_memory().available + psutil.Process().memory_info().rss) / 1e9
+    needs = f"The run needs about {plan.peak_gb:.1f} GB of memory"
+    remedy = "Choose a smaller model, or train fewer blocks with lora.layers."
+    warning = None
+    if plan.peak_gb > budget_gb(machine, config):
+        warning = f"{needs}, which leaves little of this machine's {machine.memory_gb:.0f} GB. {remedy}"
+    elif plan.peak_gb > free and machine.device != "CUDA":
+        warning = f"{needs}, and {free:.1f} GB is free now. Close other programs first."
+    allowed = "memory_gb allows" if limit == config.memory_gb else "this machine can spare"
+    short = f"{needs}, but {allowed} {limit:.1f} GB. {remedy}"
+    result.add(
+        "Memory",
+        f"About {plan.peak_gb:.1f} of {machine.memory_gb:.0f} GB.",
+        short if plan.peak_gb > limit else None,
+        warning,
+    )

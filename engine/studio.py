@@ -1,0 +1,109 @@
+"""What the window and the command line can ask for. Every coroutine here runs on the runtime's loop."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.config import RunConfig
+from engine.errors import InputError
+from engine.events import Event, Listener
+from engine.hub.files import ModelFiles, download
+from engine.job import Job
+from engine.manifest import create_run_folder
+from engine.planning.machine import Machine, detect
+from engine.planning.preflight import Preflight, Ready, check_machine, preflight
+from engine.report import Report
+from engine.runtime import Runtime
+from engine.store.runs import Store, claim, new_run_id
+
+if TYPE_CHECKING:
+    from engine.training.model import Model
+
+
+class Studio:
+    def __init__(self, runtime: Runtime, store: Store) -> None:
+        self.runtime, self.store = runtime, store
+        self.listeners: list[Listener] = [store.record]  # called on the loop's thread, the store first
+        self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
+        self._turn = asyncio.Lock()  # one run trains at a time; the others wait in order
+        self._loading = asyncio.Lock()
+        self._loaded: dict[tuple[Path, str], Model] = {}
+
+    async def machine(self) -> Machine:
+        return await self.runtime.model.call(detect)
+
+    async def preflight(self, config: RunConfig) -> Preflight:
+        if config.model and self.store.exists(config.model.partition(":")[0]):
+            raise InputError("Training starts from a Hugging Face id or a folder, not from another run.")
+        return await preflight(config, await self.machine())
+
+    async def start(self, ready: Ready) -> str:
+        """Queues a run, and gives its id."""
+        run_id = new_run_id()
+        lock = claim(run_id)
+        create_run_folder(run_id, ready)
+        self.store.create(run_id, ready.config, ready.pack.info.name)
+        return await self._launch(run_id, lock.release)
+
+    async def resume(self, run_id: str) -> str:
+        report = self.store.report(run_id)
+        if report.status == "finished":
+            raise InputError(f"The run {report.id} has finished, so there is nothing to resume.")
+        check_machine(await self.machine()).refuse_failures()
+        return await self._launch(report.id, claim(report.id).release)
+
+    async def wait(self, run_id: str) -> Report:
+        """Until the run ends, however it does; bad input that only loading the model showed is raised."""
+        if run_id in self._jobs:
+            job, task = self._jobs[run_id]
+            await asyncio.shield(task)
+            if isinstance(job.error, InputError):
+                raise job.error
+        return self.store.report(run_id)
+
+    async def pause(self, run_id: str, paused: bool) -> None:
+        if run_id in self._jobs:
+            self._jobs[run_id][0].pause(paused)
+
+    async def cancel(self, run_id: str) -> Report:
+        """Returns once the checkpoint is saved."""
+        if run_id in self._jobs and not (task := self._jobs[run_id][1]).cancelling():
+            task.cancel()
+        return await self.wait(run_id)
+
+    async def load(self, files: ModelFiles, weights: str) -> "Model":
+        """The last model stays loaded, and everyone who asks for it shares its weights."""
+        async with self._loading:
+            key = (files.folder, weights)
+            if key not in self._loaded:
+                self._loaded.clear()
+                if not files.installed:
+                    await asyncio.to_thread(download, files)
+                self._loaded[key] = await self.runtime.model.call(self._load, files, weights)
+            return self._loaded[key]
+
+    def _load(self, files: ModelFiles, weights: str) -> "Model":
+        # Importing transformers takes seconds, so it waits until a model is wanted.
+        from engine.chat.renderer import Renderer
+        from engine.model.network import Network
+        from engine.training.model import Model
+
+        network, call = Network(files.folder, weights == "4bit"), self.runtime.model.call
+        return Model(network, Renderer(network.tokenizer), call, call, files.shape.context)
+
+    async def _launch(self, run_id: str, release: Callable[[], None]) -> str:
+        def emit(event: Event) -> None:
+            for listener in self.listeners:
+                listener(run_id, event)
+
+        async def work() -> None:
+            try:
+                await job.run(self._turn)
+            finally:
+                release()
+
+        job = Job(run_id, self.store, self.load, emit)
+        self._jobs[run_id] = (job, asyncio.create_task(work()))
+        await asyncio.sleep(0)  # let it begin, so that a cancel finds it able to say so
+        return run_id

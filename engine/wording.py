@@ -1,0 +1,45 @@
+"""Results in words and tables, the same in the terminal, the window and a saved report."""
+
+import json
+from collections.abc import Mapping
+
+from engine.episode import STAGE_NAMES, STAGES, Message, Stage, ToolCall
+from engine.report import StageScore
+
+METRIC_NAMES = {"exact_quotes": "Exact quotes", "unsupported": "Unsupported claims", "invalid": "Invalid replies"}
+
+
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if seconds < 59.5:
+        return f"{seconds:.0f} s"
+    return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def interval(score: StageScore) -> str:
+    return f"{100 * score.interval[0]:.1f}–{score.interval[1]:.1%}"
+
+
+def scoreboard_table(board: Mapping[Stage, StageScore]) -> tuple[list[str], list[list[str]]]:
+    """A header and rows, with a column for each stage."""
+    stages = [stage for stage in STAGES if stage in board]
+    scores = [board[stage] for stage in stages]
+    answers = {key: f"Answered “{key[9:]}”" for s in scores for key in s.metrics if key.startswith("answered_")}
+    rows = [["Grounded accuracy", *(f"{s.success:.1%}" for s in scores)], ["95% interval", *map(interval, scores)]]
+    for key, name in (METRIC_NAMES | answers).items():
+        rows.append([name, *(f"{s.metrics[key]:.1%}" if key in s.metrics else "–" for s in scores)])
+    rows.append(["Probe tasks", *(str(s.n) for s in scores)])
+    if any(s.metrics["failures"] for s in scores):
+        rows.append(["Could not be graded", *(f"{s.metrics['failures']:.0f}" for s in scores)])
+    return ["", *(STAGE_NAMES[stage] for stage in stages)], rows
+
+
+def call_text(call: ToolCall) -> str:
+    if call.error:
+        return f"Unreadable call: {call.arguments.get('text', '')}"
+    arguments = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in call.arguments.items())
+    return f"{call.name}({arguments})"
+
+
+def message_text(message: Message) -> str:
+    return "\n".join(filter(None, [message.content, *map(call_text, message.calls)]))
