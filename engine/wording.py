@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from engine.episode import STAGE_NAMES, STAGES, Message, Stage, ToolCall
-from engine.report import StageScore
+from engine.report import Report, StageScore
 
 METRIC_NAMES = {"exact_quotes": "Exact quotes", "unsupported": "Unsupported claims", "invalid": "Invalid replies"}
 
@@ -18,6 +18,12 @@ def duration(seconds: float) -> str:
 
 def interval(score: StageScore) -> str:
     return f"{100 * score.interval[0]:.1f}–{score.interval[1]:.1%}"
+
+
+def headline(report: Report) -> list[str]:
+    """Each stage's score, then the stage that was released."""
+    scores = [f"{report.scoreboard[stage].success:.1%}" if stage in report.scoreboard else "–" for stage in STAGES]
+    return [*scores, STAGE_NAMES[report.gate.released] if report.gate.released else "–"]
 
 
 def scoreboard_table(board: Mapping[Stage, StageScore]) -> tuple[list[str], list[list[str]]]:

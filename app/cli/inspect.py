@@ -15,8 +15,9 @@ def runs(
 ) -> None:
     """List runs, or report one."""
     from app.cli.views import show_report
-    from engine.episode import STAGE_NAMES, STAGES
+    from engine.episode import STAGE_NAMES
     from engine.store.runs import Store
+    from engine.wording import headline
 
     with closing(Store()) as store:
         if run:
@@ -26,11 +27,7 @@ def runs(
         return say_json(reports)
     if not reports:
         return say("No runs yet. Start one with: hone train")
-    rows = [
-        [r.id, r.name, r.status, *(f"{r.scoreboard[s].success:.0%}" if s in r.scoreboard else "–" for s in STAGES)]
-        + [STAGE_NAMES[r.gate.released] if r.gate.released else "–"]
-        for r in reports
-    ]
+    rows = [[report.id, report.name, report.status, *headline(report)] for report in reports]
     return say_table(["Run", "Name", "Status", *STAGE_NAMES.values(), "Released"], rows)
 
 

@@ -38,7 +38,8 @@ def train(
     with open_studio() as studio:
         checked = studio.runtime.submit(studio.preflight(config)).result()
         ready = checked.require()
-        plan = f"{ready.files.name} on {ready.pack.info.name}: about {duration(ready.seconds)} and {ready.plan.peak_gb:.1f} GB."
+        cost = f"about {duration(ready.seconds)} and {ready.plan.peak_gb:.1f} GB"
+        plan = f"{ready.files.name} on {ready.pack.info.name}: {cost}."
         if not dry_run:
             for check in checked.checks:
                 if check.status == "warn":

@@ -15,21 +15,23 @@ class CallFormat:
     start: str
     end: str  # empty when a call runs to the end of the reply
     read: Callable[[str, Schemas], Any]  # the text in between, to {name, arguments} or a list of them
+    own_line: bool = False  # a marker that is an ordinary word counts only at the start of a line
 
     def parse(self, text: str, tools: Schemas, partial: bool = False) -> Message:
         """The reply as a message. With `partial`, whatever might still become a call is held back."""
         if not tools:
             return Message("assistant", text.strip())
-        content, *pieces = text.split(self.start)
+        start = "\n" * self.own_line + self.start
+        content, *pieces = ("\n" + text.lstrip()).split(start)
         calls: list[ToolCall] = []
-        for position, piece in enumerate(pieces):
+        for position, piece in enumerate(pieces, 1):
             body, closed, rest = piece.partition(self.end) if self.end else (piece, "", "")
-            if closed or not partial or position < len(pieces) - 1:
+            if closed or not partial or position < len(pieces):
                 calls += self._calls(body, tools)
-                content += rest
+                content += "\n" * self.own_line + rest
         if partial:
             content = content.removesuffix(
-                max((self.start[:n] for n in range(len(self.start)) if content.endswith(self.start[:n])), key=len)
+                next(start[:n] for n in range(len(start), -1, -1) if content.endswith(start[:n]))
             )
         return Message("assistant", content.strip(), tuple(calls))
 
@@ -51,7 +53,7 @@ def _read_plain(body: str, _: Schemas) -> dict[str, Any]:
     return {"name": name, "arguments": json.loads(arguments)}
 
 
-PLAIN = CallFormat("CALL ", "\n", _read_plain)
+PLAIN = CallFormat("CALL ", "\n", _read_plain, own_line=True)
 
 
 def write_plain(name: str, arguments: dict[str, Any]) -> str:

@@ -4,9 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 
 from engine.envs.conduct import conduct
+from engine.envs.loop import call_problem
 from engine.envs.protocol import Tool
 from engine.episode import Citation, Message, Outcome, Score, Stop, Task
 from engine.packs.pack import ABSTAIN
+from engine.packs.search import terms
 
 # A word or two can be found in any passage, and a whole page points at nothing.
 MIN_QUOTE_WORDS = 4
@@ -46,7 +48,7 @@ def grade(
     citation = check_citation(fields["source"], fields["quote"], retrieved) if fields and answer != ABSTAIN else None
 
     form = "The reply is in the form asked for." if answer else "No reply gave one answer in the form asked for."
-    grounded, grounding = _grounding(answer, citation, retrieved)
+    grounded, grounding = _grounding(answer, citation, bool(retrieved) or _searched_for(task, messages, tools))
     success, verdict = _verdict(task, answer, citation, grounded)
     scores = (
         Score("correct", float(success), 0.8, verdict),
@@ -58,13 +60,18 @@ def grade(
     return Outcome(success, scores if task.answer else scores[1:], answer, citation)
 
 
-def _grounding(answer: str, citation: Citation | None, retrieved: Mapping[str, str]) -> tuple[bool, str]:
+def _searched_for(task: Task, messages: Sequence[Message], tools: Sequence[Tool]) -> bool:
+    """A search that finds nothing is a reason to abstain only if it was about the question."""
+    calls = [call for message in messages for call in message.calls if not call_problem(call, tools)]
+    asked, *queries = terms([task.question, *(call.arguments["query"] for call in calls)])
+    return any(set(query) & set(asked) for query in queries)
+
+
+def _grounding(answer: str, citation: Citation | None, looked: bool) -> tuple[bool, str]:
     if not answer:
         return False, "There is no answer to support."
     if citation is None:
-        if retrieved:
-            return True, "It read a search result before abstaining."
-        return False, "It abstained without having read any search result."
+        return looked, "It searched before abstaining." if looked else "It abstained without a real search."
     if citation.exact:
         return True, f"The quote is in the text retrieved from {citation.doc_id}."
     if not citation.source:

@@ -34,8 +34,9 @@ class Source(BaseModel):
                 else httpx.get(self.url, timeout=TIMEOUT, follow_redirects=True).raise_for_status().content
             )
         except httpx.HTTPError as error:
+            cause = str(error).partition("\n")[0] or "no answer"
             raise InputError(
-                f"Cannot download {self.url} ({str(error).splitlines()[0] if str(error) else 'no answer'}). Check the network, or set HONE_SOURCES to a "
+                f"Cannot download {self.url} ({cause}). Check the network, or set HONE_SOURCES to a "
                 f"folder that holds {self.file}. The handbook pack needs no download."
             ) from None
         if hashlib.sha256(data).hexdigest() != self.sha256:

@@ -18,18 +18,22 @@ def shown(document: Document) -> str:
     return " ".join((document.passage or document.text).split())[:MAX_PASSAGE_CHARS]
 
 
+def terms(texts: list[str]) -> list[list[str]]:
+    stemmer = Stemmer.Stemmer("english")  # not shared, since it is not thread-safe
+    return bm25s.tokenize(texts, stopwords="en", stemmer=stemmer, return_ids=False, show_progress=False)
+
+
 class Index:
     def __init__(self, corpus: Sequence[Document]) -> None:
         self.corpus = corpus
-        self._stemmer = Stemmer.Stemmer("english")
         self._bm25 = bm25s.BM25()
-        self._bm25.index(self._terms([f"{doc.title} {doc.text}" for doc in corpus]), show_progress=False)
+        self._bm25.index(terms([f"{doc.title} {doc.text}" for doc in corpus]), show_progress=False)
 
     def search(self, query: str, limit: int, hidden: Collection[str] = ()) -> list[Document]:
-        terms = self._terms([query])[0]
-        if not terms:
+        words = terms([query])[0]
+        if not words:
             return []
-        scores = self._bm25.get_scores(terms)
+        scores = self._bm25.get_scores(words)
         matching = np.flatnonzero(scores > 0)
         best = matching[np.argsort(-scores[matching], kind="stable")[: limit + len(hidden)]]
         return [self.corpus[i] for i in best if self.corpus[i].id not in hidden][:limit]
@@ -37,6 +41,3 @@ class Index:
     def finds(self, task: Task, limit: int) -> bool:
         """Whether a demonstration's one search would show the evidence."""
         return task.doc_id in [document.id for document in self.search(task.query or task.question, limit)]
-
-    def _terms(self, texts: list[str]) -> list[list[str]]:
-        return bm25s.tokenize(texts, stopwords="en", stemmer=self._stemmer, return_ids=False, show_progress=False)

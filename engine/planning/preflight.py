@@ -69,7 +69,7 @@ class Preflight:
 def check_machine(machine: Machine) -> Preflight:
     result = Preflight()
     on_linux_cpu = machine.device == "CPU" and sys.platform == "linux"
-    slow = f"Matrix products run at {machine.gflops:.0f} GFLOP/s, which would take days. Install OpenBLAS: sudo apt install libopenblas0."
+    slow = f"Matrix products run at {machine.gflops:.0f} GFLOP/s. Install OpenBLAS: sudo apt install libopenblas0"
     result.add(
         "Device",
         f"{machine.device} on {machine.chip}, {machine.gflops:,.0f} GFLOP/s.",

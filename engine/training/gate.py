@@ -60,8 +60,5 @@ def decide(probes: Mapping[Stage, Sequence[Episode]], remark: str = "") -> Gate:
             standing = stage
     released = None if standing == "base" else standing
     why = [comparison.reason for comparison in comparisons] or ["nothing was trained"]
-    if released:
-        reason = f"{NAMES[released]} is released: {why[-1]}."
-    else:
-        reason = f"Nothing is released: {'; '.join(why)}."
+    reason = f"{NAMES[released]} is released: {why[-1]}." if released else f"Nothing is released: {'; '.join(why)}."
     return Gate(released=released, reason=f"{reason} {remark}".strip(), comparisons=comparisons)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-DRAWS = 100_000
+DRAWS = 40_000
 
 
 def class_weights(labels: Sequence[str]) -> np.ndarray:

@@ -1,0 +1,97 @@
+import mlx.core as mx
+import numpy as np
+import pytest
+
+from engine.config import LoraConfig
+from engine.errors import Diverged
+from engine.model import sampler as sampler_module
+from engine.model.draw import Request, draw
+from engine.model.plain import PlainSampler
+from engine.model.sampler import Sampler
+from tests.tiny import stirred
+
+TRUNK = list(range(10, 50))
+
+
+def requests(lengths, members, max_tokens=10):
+    prompts = [TRUNK + np.random.default_rng(n).integers(3, 800, n).tolist() for n in lengths]
+    return [
+        Request(list(prompt), lane, member, max_tokens + lane, np.random.default_rng([lane, member]))
+        for lane, prompt in enumerate(prompts)
+        for member in range(members)
+    ]
+
+
+def finish(sampler, arrivals):
+    sampler.step(arrivals)
+    while sampler.active:
+        sampler.step()
+    return arrivals
+
+
+def two_turns(sampler, first):
+    finish(sampler, first)
+    later = [Request([*r.ids, *range(60, 90 + r.member % 2)], r.lane, r.member, 6, r.random) for r in first]
+    return first + finish(sampler, later)
+
+
+@pytest.mark.parametrize("kind", ["llama", "qwen2", "qwen3"])
+@pytest.mark.parametrize("temperature", [0.0, 0.1, 1.0])
+def test_batched_equals_one_at_a_time(load, monkeypatch, kind, temperature):
+    monkeypatch.setattr(sampler_module, "PROMPT_TOKENS", 32)  # prompts are read while others decode
+    network, lengths = load(kind).network, [1, 90, 7, 33, 2, 5, 64]
+    adapter = stirred(network.new_adapter(LoraConfig(), 0), 1)
+    fast = two_turns(Sampler(network, adapter, temperature, len(lengths), TRUNK), requests(lengths, 3))
+    plain = two_turns(PlainSampler(network, adapter, temperature), requests(lengths, 3))
+    assert [r.sampled for r in fast] == [r.sampled for r in plain]
+    assert np.concatenate([r.logprobs for r in fast]) == pytest.approx(
+        np.concatenate([r.logprobs for r in plain]), abs=2e-3
+    )
+
+
+def test_a_prompt_may_leave_the_trunk_early_or_end_inside_it(load):
+    network = load().network
+
+    def odd():
+        return [
+            Request(ids, 0, m, 5, np.random.default_rng(m)) for m, ids in enumerate([[*TRUNK[:9], 5], TRUNK[:20], [7]])
+        ]
+
+    fast, plain = finish(Sampler(network, None, 1.0, 1, TRUNK), odd()), finish(PlainSampler(network, None, 1.0), odd())
+    assert [r.sampled for r in fast] == [r.sampled for r in plain]
+
+
+def test_a_freed_lane_remembers_nothing(load):
+    network = load().network
+    used = Sampler(network, None, 1.0, 1, TRUNK)
+    finish(used, requests([50], 2))
+    used.lanes.slots[0].clear()
+    fresh = Sampler(network, None, 1.0, 1, TRUNK)
+    assert finish(used, requests([8], 1))[0].sampled == finish(fresh, requests([8], 1))[0].sampled
+
+
+def test_identical_episodes_cost_as_much_as_one_and_sampled_ones_differ(load):
+    network, costs = load().network, []
+    for members in (1, 8):
+        before = network.passes
+        finish(Sampler(network, None, 0.0, 1, TRUNK), requests([20], members))
+        costs.append(network.passes - before)
+    assert costs[0] == costs[1]
+    assert len({tuple(r.sampled) for r in finish(Sampler(network, None, 1.0, 1), requests([20], 8))}) == 8
+
+
+def test_draws_follow_the_softmax_and_keep_the_stop_token():
+    probabilities = np.full(300, 1e-9)
+    probabilities[[0, 127, 128, 299]] = [0.5, 0.3, 0.15, 0.05]
+    drawn = [Request([], 0, 0, 9, np.random.default_rng(n)) for n in range(4000)]
+    draw(mx.array(np.log(probabilities[None]).astype(np.float32)) + 7, [0] * len(drawn), drawn, False, {0, 299})
+    tokens = np.array([r.sampled[0] for r in drawn])
+    assert np.bincount(tokens, minlength=300) / len(drawn) == pytest.approx(probabilities, abs=0.02)
+    assert [r.logprobs[0] for r in drawn] == pytest.approx(np.log(probabilities[tokens]), abs=1e-4)
+    assert all((r.finish == "stop") == (r.sampled[0] in (0, 299)) for r in drawn)
+
+
+@pytest.mark.parametrize("greedy", [True, False])
+def test_logits_that_are_not_numbers_are_reported(greedy):
+    with pytest.raises(Diverged):
+        draw(mx.full((1, 300), float("nan")), [0], [Request([], 0, 0, 9, np.random.default_rng(0))], greedy, {0})
