@@ -28,6 +28,12 @@ class Activity:
 
 
 @dataclass(frozen=True)
+class Downloading:
+    done: int  # bytes of the model's weights
+    total: int
+
+
+@dataclass(frozen=True)
 class Progress:
     phase: Phase
     done: int  # steps when training, episodes when scoring
@@ -96,6 +102,6 @@ class Ended:
     details: str = ""  # the traceback, to copy
 
 
-Event = Activity | Progress | Measured | Episodes | Scored | Gated | Logged | Spent | Ended
+Event = Activity | Downloading | Progress | Measured | Episodes | Scored | Gated | Logged | Spent | Ended
 Emit = Callable[[Event], None]
 Listener = Callable[[str, Event], None]  # run id, event

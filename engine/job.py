@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from engine.envs.registry import make_environment
 from engine.episode import STAGES
 from engine.errors import describe
-from engine.events import Activity, Emit, Ended, Event, Measured, Phase, Progress, Spent
-from engine.hub.files import ModelFiles, download, find_model
+from engine.events import Activity, Downloading, Emit, Ended, Event, Measured, Phase, Progress, Spent
+from engine.hub.download import download
+from engine.hub.files import ModelFiles, find_model
 from engine.manifest import read_run_folder
 from engine.paths import run_dir
 from engine.planning.duration import Forecast, phase_work, record_speed, tokens_per_second
@@ -75,7 +76,7 @@ class Job:
         files = await asyncio.to_thread(find_model, config.model, manifest.model_revision)
         if not files.installed:
             self.emit(Activity("downloading"))
-            await asyncio.to_thread(download, files)
+            await download(files, lambda done, total: self.emit(Downloading(done, total)))
             started = time.monotonic()
         self.emit(Activity("loading"))
         model = await self.load(files, config.weights)

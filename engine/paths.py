@@ -1,15 +1,19 @@
 """Where Hone's files are."""
 
 import os
+from functools import cache
 from pathlib import Path
 
-import platformdirs
+from engine.settings import home, load_settings
 
 
 def data_dir() -> Path:
-    return (
-        Path(os.environ.get("HONE_HOME") or platformdirs.user_data_dir("Hone", appauthor=False)).expanduser().resolve()
-    )
+    return home() if os.environ.get("HONE_HOME") else _chosen_data_dir(home())
+
+
+@cache  # a new choice waits for the next launch, so that a run is never split between two folders
+def _chosen_data_dir(default: Path) -> Path:
+    return Path(load_settings().data_folder or default)
 
 
 def run_dir(run_id: str) -> Path:

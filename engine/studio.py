@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING
 from engine.config import RunConfig
 from engine.errors import InputError
 from engine.events import Event, Listener
-from engine.hub.files import ModelFiles, download
+from engine.hub.download import download
+from engine.hub.files import ModelFiles
 from engine.job import Job
 from engine.manifest import create_run_folder
 from engine.planning.machine import Machine, detect
 from engine.planning.preflight import Preflight, Ready, check_machine, preflight
 from engine.report import Report
 from engine.runtime import Runtime
+from engine.settings import load_settings
 from engine.store.runs import Store, claim, new_run_id
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ class Studio:
     async def preflight(self, config: RunConfig) -> Preflight:
         if config.model and self.store.exists(config.model.partition(":")[0]):
             raise InputError("Training starts from a Hugging Face id or a folder, not from another run.")
+        config = config.model_copy(update={"memory_gb": config.memory_gb or load_settings().memory_gb})
         return await preflight(config, await self.machine())
 
     async def start(self, ready: Ready) -> str:
@@ -79,7 +82,7 @@ class Studio:
             if key not in self._loaded:
                 self._loaded.clear()
                 if not files.installed:
-                    await asyncio.to_thread(download, files)
+                    await download(files, lambda *_: None)
                 self._loaded[key] = await self.runtime.model.call(self._load, files, weights)
             return self._loaded[key]
 

@@ -5,6 +5,7 @@ from functools import cache
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ["MLX_ENABLE_TF32"] = "0"  # newer chips would otherwise round float32 products
 
+import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -27,6 +28,14 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HONE_HOME", str(tmp_path / "home ü"))
     monkeypatch.delenv("HONE_SOURCES", raising=False)
     return tmp_path / "home ü"
+
+
+@pytest.fixture(autouse=True)
+def no_recipe_downloads(monkeypatch):
+    def offline(url, **_):
+        raise httpx.ConnectError("no route")
+
+    monkeypatch.setattr(httpx, "get", offline)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import inspect, packs, training
+from app.cli import inspect, models, packs, training
 from app.cli.console import say_error
 from engine.errors import HoneError, InputError, describe
 
@@ -19,6 +19,7 @@ for command in (training.train, training.resume, training.evaluate, training.com
 for command in (inspect.runs, inspect.traces, inspect.doctor, inspect.data_dir):
     cli.command()(command)
 cli.add_typer(packs.cli, name="pack")
+cli.add_typer(models.cli, name="models")
 
 
 @cli.callback(invoke_without_command=True)

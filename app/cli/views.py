@@ -22,7 +22,7 @@ class RunView:
 
     def __init__(self, bars: Progress) -> None:
         self.bars = bars
-        self.tasks: dict[events.Phase, TaskID] = {}
+        self.tasks: dict[str, TaskID] = {}
         self.latest = ""
         self.quarter: tuple[str, int] | None = None
 
@@ -37,6 +37,10 @@ class RunView:
                 if self.bars.disable and self.quarter != (phase, 4 * done // total):
                     self.quarter = (phase, 4 * done // total)
                     err.print(f"{name} {done}/{total} {note}".rstrip(), soft_wrap=True)
+            case events.Downloading(done, total):
+                if "download" not in self.tasks:
+                    self.tasks["download"] = self.bars.add_task("Download", total=total // 10**6, note="MB")
+                self.bars.update(self.tasks["download"], completed=done // 10**6)
             case events.Measured(stage, _, values):
                 shown = ("reward", "success") if stage == "rl" else ("loss",)
                 self.latest = " ".join(f"{key} {values[key]:.3f}" for key in shown if key in values) or self.latest

@@ -7,8 +7,7 @@ from pathlib import Path
 from engine.errors import InputError
 from engine.hub.shape import Shape
 
-# No *.py: a repository's own code is neither fetched nor run.
-PATTERNS = ["*.json", "model*.safetensors", "*.model", "*.tiktoken", "*.txt", "*.jinja"]
+WEIGHTS = "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,14 @@ class ModelFiles:
         return is_complete(self.folder)
 
 
+def weight_files(folder: Path) -> list[str]:
+    index = folder / "model.safetensors.index.json"
+    return sorted(set(json.loads(index.read_bytes())["weight_map"].values())) if index.exists() else [WEIGHTS]
+
+
 def is_complete(folder: Path) -> bool:
     """A file appears in the cache only once it is whole, so an interrupted download shows as a missing one."""
-    index = folder / "model.safetensors.index.json"
-    weights = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else {"model.safetensors"}
-    whole = (folder / "model.safetensors").exists() or all((folder / name).exists() for name in weights)
+    whole = (folder / WEIGHTS).exists() or all((folder / name).exists() for name in weight_files(folder))
     tokenizer = any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "vocab.json"))
     return whole and tokenizer and (folder / "tokenizer_config.json").exists()
 
@@ -43,7 +45,7 @@ def find_model(name: str, revision: str = "") -> ModelFiles:
                 f"{folder} is not a whole model: it needs config.json, a tokenizer and .safetensors weights."
             )
     else:
-        folder = _hub_config(name, revision).parent
+        folder = cached_folder(name, revision) or _fetch_config(name, revision)
         revision = folder.name
     try:
         config = json.loads((folder / "config.json").read_bytes())
@@ -56,17 +58,23 @@ def find_model(name: str, revision: str = "") -> ModelFiles:
         ) from None
 
 
-def _hub_config(name: str, revision: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+def cached_folder(name: str, revision: str = "") -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
     try:
         cached = try_to_load_from_cache(name, "config.json", revision=revision or None)
-        return Path(
-            cached if isinstance(cached, str) else hf_hub_download(name, "config.json", revision=revision or None)
-        )
     except HFValidationError:
         raise InputError(f"The model “{name}” is neither a folder nor a Hugging Face id such as owner/name.") from None
+    return Path(cached).parent if isinstance(cached, str) else None
+
+
+def _fetch_config(name: str, revision: str) -> Path:
+    import huggingface_hub as hub
+
+    hub.utils.disable_progress_bars()
+    try:
+        return Path(hub.hf_hub_download(name, "config.json", revision=revision or None)).parent
     except Exception as error:
         raise hub_error(name, error) from None
 
@@ -83,12 +91,3 @@ def hub_error(name: str, error: BaseException) -> InputError:
     return InputError(
         f"Cannot reach Hugging Face to download {name}. Check the network, or choose a model that is installed."
     )
-
-
-def download(files: ModelFiles) -> None:
-    from huggingface_hub import snapshot_download
-
-    try:
-        snapshot_download(files.name, revision=files.revision, allow_patterns=PATTERNS)
-    except Exception as error:
-        raise hub_error(files.name, error) from None

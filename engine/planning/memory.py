@@ -1,5 +1,6 @@
 """Batch sizes from the machine's memory and the model, and what they should come to."""
 
+import math
 from dataclasses import dataclass
 
 from engine.config import RunConfig
@@ -8,8 +9,9 @@ from engine.planning.machine import Machine
 from engine.planning.workload import Workload
 
 PROCESS_GB = 0.65  # Python, its libraries, the tokenizer, MLX's buffer cache and the output head's chunk
-WORKING_GB = 2.0  # for batches, unless the user says otherwise: more is hardly faster
+WORKING_GB = 2.0  # for batches, or as much as a large model itself takes: more is hardly faster
 SHARE = 0.6  # of the machine, so that it stays usable
+USABLE = 0.85  # of the machine, beyond which it swaps
 MAX_BATCH_TOKENS, MAX_LANES = 2048, 64
 
 
@@ -55,8 +57,7 @@ def budget_gb(machine: Machine, config: RunConfig) -> float:
 def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload) -> Plan:
     """From total memory, never free memory, so that the same run gets the same plan."""
     cost = costs(shape, machine, config)
-    room = budget_gb(machine, config) - cost.fixed
-    room = room if config.memory_gb else min(room, WORKING_GB)
+    room = min(budget_gb(machine, config) - cost.fixed, max(WORKING_GB, cost.fixed))
     episode = work.shared + work.own
     batch_tokens = int(min(max(room / cost.trained_token, episode), MAX_BATCH_TOKENS))
     # Every lane is as long as the longest, so each is planned for replies that run to their limit.
@@ -65,4 +66,4 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload)
     lanes = int(min(max(room / lane, 1), MAX_LANES))
     group_lanes = int(min(max(room / group_lane, 1), MAX_LANES, config.rl.tasks_per_step))
     working = max(batch_tokens * cost.trained_token, lanes * lane, group_lanes * group_lane)
-    return Plan(batch_tokens, lanes, group_lanes, round(cost.fixed + working, 2))
+    return Plan(batch_tokens, lanes, group_lanes, math.floor(100 * (cost.fixed + working)) / 100)

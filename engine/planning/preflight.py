@@ -19,7 +19,7 @@ from engine.packs.pack import Pack
 from engine.paths import data_dir
 from engine.planning.duration import phase_work, tokens_per_second
 from engine.planning.machine import Machine
-from engine.planning.memory import Plan, budget_gb, make_plan
+from engine.planning.memory import USABLE, Plan, budget_gb, make_plan
 from engine.planning.workload import Workload, measure_workload
 
 MIN_GFLOPS = 12  # the reference BLAS reaches 3; OpenBLAS on one old core, 20
@@ -149,7 +149,7 @@ def _check_model(result: Preflight, name: str) -> ModelFiles | None:
 
 
 def _check_memory(result: Preflight, plan: Plan, machine: Machine, config: RunConfig) -> None:
-    limit = min(config.memory_gb or machine.memory_gb, 0.85 * machine.memory_gb)
+    limit = min(config.memory_gb or machine.memory_gb, USABLE * machine.memory_gb)
     free = (psutil.virtual_memory().available + psutil.Process().memory_info().rss) / 1e9
     needs = f"The run needs about {plan.peak_gb:.1f} GB of memory"
     remedy = "Choose a smaller model, or train fewer blocks with lora.layers."

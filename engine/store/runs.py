@@ -17,6 +17,7 @@ from engine.errors import InputError
 from engine.events import Activity, Ended, Episodes, Event, Gated, Logged, Measured, Scored, Spent
 from engine.paths import data_dir, run_dir
 from engine.report import Report
+from engine.store.comparisons import Comparisons
 from engine.store.database import open_database
 from engine.store.tables import LogRow, MetricRow, RunRow
 from engine.store.traces import Traces
@@ -49,6 +50,7 @@ class Store:
     def __init__(self) -> None:
         self.engine = open_database(data_dir() / "hone.sqlite")
         self.traces = Traces(self.engine)
+        self.comparisons = Comparisons(self.engine)
 
     def close(self) -> None:
         self.engine.dispose()

@@ -85,3 +85,11 @@ class BodyRow(Base):
     id: Mapped[int] = mapped_column(ForeignKey("episodes.id", ondelete="CASCADE"), primary_key=True)
     json: Mapped[str]
     text: Mapped[str]
+
+
+class ComparisonRow(Base):
+    __tablename__ = "comparisons"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = of_run(index=True)
+    json: Mapped[str]

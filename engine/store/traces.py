@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 from sqlalchemy import Engine, Select, column, delete, func, insert, select, table
 from sqlalchemy.orm import aliased
 
 from engine.episode import Episode, Split, Stage
 from engine.events import Episodes
+from engine.files import atomic
 from engine.store.tables import BodyRow, EpisodeRow
 
 Result = Literal["success", "wrong", "unsupported", "invalid", "failure"]
@@ -122,6 +125,10 @@ class Traces:
         while page := self.page(wanted, after, 1000):
             yield from self.open(page)
             after = page[-1].id
+
+    def export(self, wanted: Filter, path: Path) -> None:
+        with atomic(path) as file:
+            file.writelines(to_json(trace.as_json()) + b"\n" for trace in self.each(wanted))
 
 
 def _searchable(episode: Episode) -> str:

@@ -66,10 +66,6 @@ def test_pubmedqa_small_probes_only_official_test_questions_and_trains_on_none(t
 
 
 def test_a_recipe_names_a_dead_network_or_a_changed_file(monkeypatch):
-    def offline(url, **_):
-        raise httpx.ConnectError("no route")
-
-    monkeypatch.setattr(httpx, "get", offline)
     with pytest.raises(InputError, match=r"Cannot download .*no route.*HONE_SOURCES"):
         load_pack("pubmedqa-small")
     monkeypatch.setattr(

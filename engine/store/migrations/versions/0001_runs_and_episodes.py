@@ -1,4 +1,4 @@
-"""Runs, metrics, logs and episodes."""
+"""Runs, metrics, logs, episodes and saved comparisons."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -54,6 +54,7 @@ def upgrade() -> None:
         sa.Column("id", whole, sa.ForeignKey("episodes.id", ondelete="CASCADE"), primary_key=True),
         *_required(json=text, text=text),
     )
+    op.create_table("comparisons", sa.Column("id", whole, primary_key=True), _of_run(index=True), *_required(json=text))
     op.execute("CREATE VIRTUAL TABLE episode_search USING fts5(text, content='episode_bodies', content_rowid='id')")
     op.execute(
         "CREATE TRIGGER episode_added AFTER INSERT ON episode_bodies BEGIN "

@@ -1,0 +1,92 @@
+"""The models on offer, each rated for training on this machine."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from engine.config import RunConfig
+from engine.errors import InputError
+from engine.hub.files import cached_folder, find_model
+from engine.hub.shape import Shape
+from engine.paths import bundled
+from engine.planning.duration import measured_speeds, phase_work, tokens_per_second
+from engine.planning.machine import Machine
+from engine.planning.memory import USABLE, budget_gb, costs, make_plan
+from engine.planning.workload import TYPICAL
+from engine.settings import change_settings, load_settings
+
+Rating = Literal["recommended", "feasible", "tight", "too large"]
+
+PATIENCE_SECONDS = 3600  # a model whose quick run takes longer is feasible, but not recommended
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    shape: Shape
+    rating: Rating
+    memory_gb: float  # to train it on an ordinary pack
+    context: int  # the longest episode that can be trained within the memory budget
+    speed: float  # tokens a second
+    measured: bool  # by a run here, rather than expected
+    state: Literal["installed", "partial", "absent"]
+
+
+def catalogue(machine: Machine) -> list[Entry]:
+    settings = load_settings()
+    config = RunConfig(memory_gb=settings.memory_gb)
+    known = {
+        name: Shape(**shape) for name, shape in json.loads((bundled("resources") / "models.json").read_bytes()).items()
+    }
+    entries = []
+    for name in dict.fromkeys([*known, *settings.models]):
+        shape, state = _on_disk(name)
+        if shape := shape or known.get(name):
+            entries.append(_rate(name, shape, state, machine, config))
+    return sorted(entries, key=lambda entry: entry.shape.parameters)
+
+
+def _on_disk(name: str) -> tuple[Shape | None, Literal["installed", "partial", "absent"]]:
+    """Never asks the network."""
+    try:
+        if not (Path(name).is_dir() or cached_folder(name)):
+            return None, "absent"
+        files = find_model(name)
+    except InputError:
+        return None, "absent"
+    begun = any(files.folder.parents[1].glob("blobs/*.partial"))
+    return files.shape, "installed" if files.installed else "partial" if begun else "absent"
+
+
+def _rate(
+    name: str, shape: Shape, state: Literal["installed", "partial", "absent"], machine: Machine, config: RunConfig
+) -> Entry:
+    needed, budget = make_plan(shape, machine, config, TYPICAL).peak_gb, budget_gb(machine, config)
+    speed, cost = tokens_per_second(name, shape, machine), costs(shape, machine, config)
+    rating: Rating = (
+        "recommended" if sum(phase_work(config, shape, TYPICAL).values()) / speed < PATIENCE_SECONDS else "feasible"
+    )
+    if needed > budget:
+        rating = "tight" if not config.memory_gb and needed <= USABLE * machine.memory_gb else "too large"
+    context = max(min(int((budget - cost.fixed) / cost.trained_token), shape.context), 0)
+    return Entry(name, shape, rating, needed, context, speed, name in measured_speeds(), state)
+
+
+def add_model(name: str) -> str:
+    """Gives the name that it is listed under."""
+    name = find_model(name.strip()).name
+    change_settings(models=list(dict.fromkeys([*load_settings().models, name])))
+    return name
+
+
+def remove_model(name: str) -> None:
+    """Deletes a download. A folder of the user's is only taken off the list."""
+    listed = load_settings().models
+    name = str(Path(name).resolve()) if Path(name).is_dir() else name
+    if not Path(name).is_absolute() and (folder := cached_folder(name)):
+        shutil.rmtree(folder.parents[1])
+    elif name not in listed:
+        raise InputError(f"The model “{name}” is not on this machine.")
+    change_settings(models=[other for other in listed if other != name])
