@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -145,6 +145,12 @@ def make_config(options: Mapping[str, Any]) -> RunConfig:
     return _validate({**PRESETS[chosen.preset], **ALGORITHMS[chosen.alg], **options})
 
 
+def own_options(config: RunConfig) -> dict[str, Any]:
+    """The fewest options that make this config again."""
+    chosen, implied = flatten(config.model_dump()), {**DEFAULTS, **PRESETS[config.preset], **ALGORITHMS[config.alg]}
+    return {key: value for key, value in chosen.items() if value != implied[key]}
+
+
 def _validate(options: Mapping[str, Any]) -> RunConfig:
     tree: dict[str, Any] = {}
     for key, value in options.items():
@@ -183,6 +189,3 @@ def read_options(path: Path) -> dict[str, Any]:
     if not isinstance(tree, dict):
         raise InputError(f"The config {path} must hold `name: value` lines.")
     return flatten(tree)
-
-
-PRESET_NAMES: tuple[Preset, ...] = get_args(Preset)

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 from engine.config import RunConfig
 from engine.errors import InputError
 from engine.events import Event, Listener
+from engine.hub.catalogue import Entry, catalogue
 from engine.hub.download import download
 from engine.hub.files import ModelFiles
 from engine.job import Job
 from engine.manifest import create_run_folder
+from engine.packs.library import Listing, list_packs
 from engine.planning.machine import Machine, detect
 from engine.planning.preflight import Preflight, Ready, check_machine, preflight
 from engine.report import Report
@@ -34,6 +36,12 @@ class Studio:
 
     async def machine(self) -> Machine:
         return await self.runtime.model.call(detect)
+
+    async def packs(self) -> list[Listing]:
+        return await asyncio.to_thread(list_packs)
+
+    async def models(self) -> list[Entry]:
+        return await asyncio.to_thread(catalogue, await self.machine())
 
     async def preflight(self, config: RunConfig) -> Preflight:
         if config.model and self.store.exists(config.model.partition(":")[0]):

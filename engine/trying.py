@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from engine.planning.preflight import check_machine
 from engine.planning.workload import measure_workload
 from engine.report import StageScore
 from engine.studio import Studio
+from engine.training.order import mixed
 from engine.training.scoreboard import stage_score
 
 if TYPE_CHECKING:
@@ -84,6 +85,13 @@ async def evaluate(
     sampling = Sampling(candidate.config.episode.max_new_tokens, plan.lanes)
     groups = await play(model, adapter, env, probe, sampling, on_group=lambda _: progress(next(done), len(probe)))
     return stage_score([group[0] for group in groups], env.classes)
+
+
+@lru_cache(maxsize=4)
+def suggestions(run_id: str, most: int = 12) -> list[str]:
+    """Questions that the run was never trained on, and whose gold answer is known."""
+    tasks = [task for task in read_run_folder(run_id)[1].splits["eval"] if not task.hidden]
+    return [task.question for task in mixed(tasks, lambda task: task.answer, [0])[:most]]
 
 
 def task_for(pack: Pack, question: str) -> Task:

@@ -30,6 +30,10 @@ CURVES = {
 }
 
 
+def option_text(value: object) -> str:
+    return ", ".join(value) if isinstance(value, list) else str(value)
+
+
 def part_name(name: str) -> str:
     return name.replace("_", " ").capitalize()
 

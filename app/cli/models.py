@@ -14,10 +14,8 @@ ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A Hugging Face 
 @cli.command("list")
 def list_(as_json: Json = False) -> None:
     """List models, rated for training on this machine."""
-    from engine.hub.catalogue import catalogue
-
     with open_studio() as studio:
-        entries = catalogue(studio.runtime.submit(studio.machine()).result())
+        entries = studio.runtime.submit(studio.models()).result()
     if as_json:
         say_json(entries)
     else:

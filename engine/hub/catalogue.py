@@ -18,6 +18,7 @@ from engine.planning.workload import TYPICAL
 from engine.settings import change_settings, load_settings
 
 Rating = Literal["recommended", "feasible", "tight", "too large"]
+State = Literal["installed", "partial", "absent"]
 
 PATIENCE_SECONDS = 3600  # a model whose quick run takes longer is feasible, but not recommended
 
@@ -31,7 +32,8 @@ class Entry:
     context: int  # the longest episode that can be trained within the memory budget
     speed: float  # tokens a second
     measured: bool  # by a run here, rather than expected
-    state: Literal["installed", "partial", "absent"]
+    state: State
+    added: bool  # by the user
 
 
 def catalogue(machine: Machine) -> list[Entry]:
@@ -44,11 +46,11 @@ def catalogue(machine: Machine) -> list[Entry]:
     for name in dict.fromkeys([*known, *settings.models]):
         shape, state = _on_disk(name)
         if shape := shape or known.get(name):
-            entries.append(_rate(name, shape, state, machine, config))
+            entries.append(_rate(name, shape, state, name not in known, machine, config))
     return sorted(entries, key=lambda entry: entry.shape.parameters)
 
 
-def _on_disk(name: str) -> tuple[Shape | None, Literal["installed", "partial", "absent"]]:
+def _on_disk(name: str) -> tuple[Shape | None, State]:
     """Never asks the network."""
     try:
         if not (Path(name).is_dir() or cached_folder(name)):
@@ -60,9 +62,7 @@ def _on_disk(name: str) -> tuple[Shape | None, Literal["installed", "partial", "
     return files.shape, "installed" if files.installed else "partial" if begun else "absent"
 
 
-def _rate(
-    name: str, shape: Shape, state: Literal["installed", "partial", "absent"], machine: Machine, config: RunConfig
-) -> Entry:
+def _rate(name: str, shape: Shape, state: State, added: bool, machine: Machine, config: RunConfig) -> Entry:
     needed, budget = make_plan(shape, machine, config, TYPICAL).peak_gb, budget_gb(machine, config)
     speed, cost = tokens_per_second(name, shape, machine), costs(shape, machine, config)
     rating: Rating = (
@@ -71,7 +71,7 @@ def _rate(
     if needed > budget:
         rating = "tight" if not config.memory_gb and needed <= USABLE * machine.memory_gb else "too large"
     context = max(min(int((budget - cost.fixed) / cost.trained_token), shape.context), 0)
-    return Entry(name, shape, rating, needed, context, speed, name in measured_speeds(), state)
+    return Entry(name, shape, rating, needed, context, speed, name in measured_speeds(), state, added)
 
 
 def add_model(name: str) -> str:

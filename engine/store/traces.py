@@ -107,6 +107,11 @@ class Traces:
         with self.engine.connect() as connection:
             return connection.execute(_matching(select(func.count(EpisodeRow.id)), wanted)).scalar_one()
 
+    def classes(self, run_id: str) -> list[str]:
+        query = select(EpisodeRow.gold).filter_by(run_id=run_id, stage="base", split="probe").distinct()
+        with self.engine.connect() as connection:
+            return sorted(connection.scalars(query))
+
     def page(self, wanted: Filter, after: int = 0, limit: int = 200) -> list[Summary]:
         """In the order that they were played. `after` is the last id of the page before."""
         query = _matching(select(*(getattr(EpisodeRow, name) for name in Summary._fields)), wanted)

@@ -1,0 +1,52 @@
+"""Starting the app, once: a second launch raises the first."""
+
+import hashlib
+import os
+import signal
+import sys
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtNetwork import QLocalServer, QLocalSocket
+from PySide6.QtWidgets import QApplication
+
+from app.gui.bridge import Bridge
+from app.gui.window import Window
+from engine.errors import InputError
+from engine.paths import data_dir
+
+
+def launch() -> int:
+    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
+        raise InputError("There is no display to open the window on. `hone train` does the same work in a terminal.")
+    app = QApplication(["Hone"], applicationName="Hone", quitOnLastWindowClosed=False)
+    name = "hone-" + hashlib.sha256(bytes(data_dir())).hexdigest()[:16]
+    first = QLocalSocket()
+    first.connectToServer(name)
+    if first.waitForConnected(500):
+        return 0
+    QLocalServer.removeServer(name)  # left behind by a crash
+    server = QLocalServer(app, socketOptions=QLocalServer.SocketOption.UserAccessOption)
+    server.listen(name)
+
+    sys.setswitchinterval(0.001)  # the model thread hands the interpreter back sooner, so the window stays fluid
+    window = Window(Bridge())
+
+    def second_launch() -> None:
+        server.nextPendingConnection().deleteLater()
+        window.bring_forward()
+
+    def dock_click(state: Qt.ApplicationState) -> None:
+        if sys.platform == "darwin" and state == Qt.ApplicationState.ApplicationActive and not app.activeWindow():
+            window.show()
+
+    server.newConnection.connect(second_launch)
+    app.applicationStateChanged.connect(dock_click)
+    app.aboutToQuit.connect(window.shut_down)
+    sys.excepthook = lambda _, error, __: window.bridge.failed.emit(error)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: app.quit())
+    heartbeat = QTimer(app, interval=300)  # Python sees a signal only while Python is running
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start()
+    window.show()
+    return app.exec()

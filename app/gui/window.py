@@ -1,0 +1,167 @@
+"""The main window: a sidebar, the pages, and the run that they are all looking at."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+from PySide6.QtCore import QEvent, QSettings, QSize, Qt, Signal
+from PySide6.QtGui import QCloseEvent
+from PySide6.QtWidgets import QApplication, QListWidget, QMainWindow, QMessageBox, QStackedWidget, QSystemTrayIcon
+
+from app.gui import dialogs, theme
+from app.gui.bridge import Bridge
+from app.gui.menus import add_menus
+from app.gui.tray import Tray
+from app.gui.widgets.basics import holder, row
+from engine import events
+from engine.episode import Split, Stage
+from engine.report import Report
+from engine.settings import home
+
+# name: (module, icon). A page is imported and built when first opened, so that the window appears at once.
+PAGES = {
+    "New Run": ("new_run", "plus-circle"),
+    "Run": ("run", "chart-line-up"),
+    "Runs": ("runs", "clock-counter-clockwise"),
+    "Traces": ("traces", "list-bullets"),
+    "Playground": ("playground", "chats"),
+    "Models": ("models", "cube"),
+    "Packs": ("packs", "books"),
+}
+
+
+class Window(QMainWindow):
+    runs_updated = Signal()  # the list of runs, or which one is current
+
+    def __init__(self, bridge: Bridge) -> None:
+        super().__init__(windowTitle="Hone", windowIcon=theme.picture("hone"))
+        self.bridge = bridge
+        self.runs: list[Report] = []
+        self.run_id = ""
+        self.built: dict[str, Any] = {}
+        self.playground: Any = None
+        self.remembered = QSettings(str(home() / "window.ini"), QSettings.Format.IniFormat)
+        self.sidebar, self.pages = QListWidget(objectName="sidebar", accessibleName="Pages"), QStackedWidget()
+        self.sidebar.addItems(list(PAGES))
+        self.sidebar.setIconSize(QSize(18, 18))
+        self.sidebar.setFixedWidth(170)
+        self.sidebar.setAttribute(Qt.WidgetAttribute.WA_MacShowFocusRect, False)
+        self.setCentralWidget(holder(row(self.sidebar, self.pages, grow=self.pages, spacing=0)))
+        self._restyle()
+        self.sidebar.currentTextChanged.connect(lambda name: self.pages.setCurrentWidget(self.page(name)))
+        self.sidebar.setCurrentRow(0)
+        add_menus(self, PAGES)
+        self.tray = Tray(self)
+        self.tray.setVisible(QSystemTrayIcon.isSystemTrayAvailable())
+        self.resize(1240, 800)
+        self.restoreGeometry(self.remembered.value("main", b""))  # type: ignore[arg-type]
+        bridge.failed.connect(self.show_exception)
+        bridge.run_event.connect(self._hear)
+        bridge.runs_changed.connect(self._list_runs)
+        self._list_runs()
+
+    def page(self, name: str) -> Any:
+        if name not in self.built:
+            module = import_module(f"app.gui.pages.{PAGES[name][0]}")
+            self.built[name] = getattr(module, f"{name.replace(' ', '')}Page")(self)
+            self.built[name].setAccessibleName(name)
+            self.pages.addWidget(self.built[name])
+        return self.built[name]
+
+    def open(self, name: str, run_id: str = "") -> Any:
+        if run_id:
+            self.choose_run(run_id)
+        self.sidebar.setCurrentRow(list(PAGES).index(name))
+        self.bring_forward()
+        return self.page(name)
+
+    def choose_run(self, run_id: str) -> None:
+        self.run_id = run_id
+        self.runs_updated.emit()
+        self._list_runs()
+
+    def show_traces(self, stage: Stage, split: Split, step: int | None) -> None:
+        self.open("Traces").show_step(stage, split, step)
+
+    def open_playground(self) -> None:
+        if self.playground is None:
+            self.playground = import_module("app.gui.pages.playground").PlaygroundPage(self, detached=True)
+            self.playground.setParent(self, Qt.WindowType.Window)
+            self.playground.setWindowTitle("Hone Playground")
+            self.playground.resize(980, 680)
+            self.playground.restoreGeometry(self.remembered.value("playground", b""))
+        self.playground.show()
+        self.playground.raise_()
+
+    def open_settings(self) -> None:
+        if "settings" not in self.built:
+            self.built["settings"] = import_module("app.gui.settings").SettingsDialog(self)
+        self.built["settings"].open()
+
+    def bring_forward(self) -> None:
+        self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
+        self.show()
+        self.raise_()
+        self.activateWindow()
+
+    def pause(self, run_id: str) -> None:
+        if live := self.bridge.live.get(run_id):
+            self.bridge.ask(lambda studio: studio.pause(run_id, live.state != "paused"))
+
+    def cancel(self, run_id: str) -> None:
+        self.bridge.ask(lambda studio: studio.cancel(run_id))
+
+    def resume(self, run_id: str) -> None:
+        self.bridge.ask(lambda studio: studio.resume(run_id))
+
+    def show_exception(self, error: BaseException) -> None:
+        if not self.findChild(QMessageBox):  # one cause can fail many requests
+            dialogs.show_exception(self, error)
+
+    def quit(self) -> None:
+        QApplication.quit()
+
+    def shut_down(self) -> None:
+        """Whatever ends the app comes here. A run under way saves its checkpoint before this returns."""
+        self.remembered.setValue("main", self.saveGeometry())
+        if self.playground:
+            self.remembered.setValue("playground", self.playground.saveGeometry())
+            self.playground.hide()
+        self.remembered.sync()
+        self.hide()
+        self.tray.hide()
+        self.bridge.close()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        event.accept()
+        self._quit_if_unreachable(closing=True)
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ApplicationPaletteChange:
+            self._restyle()
+        return super().event(event)
+
+    def _quit_if_unreachable(self, closing: bool = False) -> None:
+        """Closed, idle, and with neither a Dock nor a tray to come back through."""
+        if (closing or self.isHidden()) and not (self.bridge.live or self.tray.isVisible() or sys.platform == "darwin"):
+            QApplication.exit()
+
+    def _restyle(self) -> None:
+        self.setStyleSheet(theme.style_sheet())
+        for at, (_, icon) in enumerate(PAGES.values()):
+            self.sidebar.item(at).setIcon(theme.glyph(icon, "accent"))
+
+    def _list_runs(self) -> None:
+        def show(runs: list[Report]) -> None:
+            self.runs = runs
+            if all(run.id != self.run_id for run in runs):
+                self.run_id = runs[0].id if runs else ""
+            self.runs_updated.emit()
+
+        self.bridge.read(lambda studio: studio.store.reports(), show, (self, "runs"))
+
+    def _hear(self, _: str, event: events.Event) -> None:
+        if isinstance(event, events.Ended):
+            if event.status == "failed":
+                dialogs.show_error(self, "The run stopped.", event.error, event.details)
+            self._quit_if_unreachable()
