@@ -1,5 +1,6 @@
 """From logits to tokens, for a request that carries its own randomness."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -26,37 +27,42 @@ class Request:
     logprobs: list[float] = field(default_factory=list)
     finish: Finish | None = None
 
+    def __post_init__(self) -> None:
+        self._uniforms = 1 - self.random.random((max(self.max_tokens, 0), 2), np.float32)
 
-def draw(
-    logits: mx.array, rows: Sequence[int], requests: Sequence[Request], greedy: bool, stops: Collection[int]
-) -> None:
-    """Give each request its next token, from its row of the logits. One host read serves them all."""
+    def uniforms(self, count: int) -> np.ndarray:
+        """For the next so many positions: fixed in advance, however the passes fall."""
+        return self._uniforms[len(self.sampled) : len(self.sampled) + count]
+
+    def take(self, token: int, logprob: float, stops: Collection[int]) -> None:
+        if not math.isfinite(logprob):
+            raise Diverged("the model's output is no longer made of numbers; try a lower learning rate")
+        self.ids.append(token)
+        self.sampled.append(token)
+        self.logprobs.append(logprob)
+        if token in stops:
+            self.finish = "stop"
+        elif len(self.sampled) >= self.max_tokens:
+            self.finish = "length"
+
+
+def draw(logits: mx.array, rows: Sequence[int], uniforms: np.ndarray, greedy: bool) -> list[tuple[int, float]]:
+    """A token and its log-probability for each of `rows`, which may repeat. One host read serves them all."""
     index = mx.array(rows)
-    top = row_max(logits)
     if greedy:
         tokens = logits.argmax(axis=-1)[index]
-        logprobs = top[index, 0] * 0  # certain, unless the logits are not numbers
+        logprobs = logits[index, tokens] * 0  # certain, unless the logits are not numbers
     else:
+        top = row_max(logits)
         weights = exp_below(logits, top)
         # A bucket, then a token in it: one float32 running sum over the whole vocabulary would lose its tail.
         buckets = mx.pad(weights, [(0, 0), (0, -weights.shape[1] % BUCKET)]).reshape(len(weights), -1, BUCKET)
-        totals = buckets.sum(axis=-1)[index]
-        uniform = mx.array(np.array([1 - request.random.random(2) for request in requests], np.float32))
+        totals, uniform = buckets.sum(axis=-1)[index], mx.array(uniforms)
         bucket = _pick(totals, uniform[:, :1])
         tokens = bucket * BUCKET + _pick(buckets[index, bucket], uniform[:, 1:])
         logprobs = logits[index, tokens] - top[index, 0] - mx.log(totals.sum(axis=-1))
     mx.eval(tokens, logprobs)
-    chosen, scores = np.array(tokens).tolist(), np.array(logprobs)
-    if not np.isfinite(scores).all():
-        raise Diverged("the model's output is no longer made of numbers; try a lower learning rate")
-    for request, token, logprob in zip(requests, chosen, scores.tolist(), strict=True):
-        request.ids.append(token)
-        request.sampled.append(token)
-        request.logprobs.append(logprob)
-        if token in stops:
-            request.finish = "stop"
-        elif len(request.sampled) >= request.max_tokens:
-            request.finish = "length"
+    return list(zip(np.array(tokens).tolist(), np.array(logprobs).tolist(), strict=True))
 
 
 def _pick(weights: mx.array, uniform: mx.array) -> mx.array:

@@ -1,11 +1,11 @@
-"""The few elementwise functions that dominate on a CPU, and attention built on them.
+"""The few small operations that dominate on a CPU, and attention built on them.
 
 MLX's CPU `exp` is scalar, while arithmetic under `mx.compile` is vectorised, so there `exp` is a polynomial.
 """
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -78,6 +78,45 @@ def swiglu(gate: mx.array, up: mx.array) -> mx.array:
     if CPU_KERNELS and gate.dtype == mx.float32:
         return _swiglu(gate, up, mx.stop_gradient(_tail(gate)))
     return activations.swiglu(gate, up)
+
+
+@mx.custom_function
+def _unit(x: mx.array, scale: mx.array) -> mx.array:
+    return x * scale
+
+
+@_unit.vjp
+def _unit_vjp(inputs: Any, grad: mx.array, unit: mx.array) -> tuple[mx.array, mx.array]:
+    along = _row_sum(grad * unit) * (1 / unit.shape[-1])
+    return (grad - unit * along) * inputs[1], mx.zeros_like(inputs[1])
+
+
+def _row_sum(x: mx.array) -> mx.array:
+    return x @ mx.ones((x.shape[-1], 1), x.dtype)
+
+
+def rms_norm(x: mx.array, norm: Any) -> mx.array:
+    """MLX's CPU version is composed of small operations, and so is its gradient, at three times the cost of this."""
+    if not CPU_KERNELS:
+        return norm(x)
+    fixed = mx.stop_gradient(x)
+    return _unit(x, mx.rsqrt(_row_sum(fixed * fixed) * (1 / x.shape[-1]) + norm.eps)) * norm.weight
+
+
+def rotation(rope: Any, positions: mx.array, dim: int) -> Callable[[mx.array], mx.array]:
+    """RoPE for [tokens, heads, dim]. To MLX each token is a sequence of its own, with its own offset."""
+
+    def direct(x: mx.array) -> mx.array:
+        return rope(x[:, :, None], offset=positions).squeeze(2)
+
+    if not CPU_KERNELS or getattr(rope, "traditional", False):
+        return direct
+    # On a CPU the sines would be worked out again in every block. Turning (1, 0) gives them once: (cos, sin).
+    first_half = mx.broadcast_to(mx.arange(dim) < dim // 2, (len(positions), 1, dim)).astype(mx.float32)
+    cos, sin = mx.split(direct(first_half), 2, axis=-1)
+    along, across = mx.concatenate([cos, cos], axis=-1), mx.concatenate([-sin, sin], axis=-1)
+    swap = mx.roll(mx.eye(dim), dim // 2, axis=0)
+    return lambda x: x * along + (x @ swap) * across
 
 
 def exp_below(x: mx.array, top: mx.array) -> mx.array:

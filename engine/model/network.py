@@ -13,7 +13,7 @@ from mlx_lm.utils import dequantize_model, load_model, load_tokenizer
 from engine.config import LoraConfig
 from engine.errors import InputError
 from engine.model.adapter import Adapter
-from engine.model.kernels import ON_GPU, swiglu
+from engine.model.kernels import ON_GPU, rms_norm, rotation, swiglu
 
 # Block index, then scaled queries, keys and values as [tokens, heads, dim]; gives [tokens, heads, dim].
 Attention = Callable[[int, mx.array, mx.array, mx.array], mx.array]
@@ -125,19 +125,20 @@ class Network:
     def blocks(self, h: mx.array, positions: mx.array, attention: Attention, start: int, stop: int) -> mx.array:
         count = h.shape[0]
         self.passes += count * (stop - start)
+        first = self.model.layers[0].self_attn
+        turn = rotation(first.rope, positions, first.k_proj.linear.weight.shape[0] // first.n_kv_heads)
         for index in range(start, stop):
             layer = self.model.layers[index]
             attn, mlp = layer.self_attn, layer.mlp
-            x = layer.input_layernorm(h)
-            # [tokens, heads, 1, dim]: to RoPE each token is a sequence of its own, with its own offset.
-            queries = attn.q_proj(x).reshape(count, attn.n_heads, 1, -1)
-            keys = attn.k_proj(x).reshape(count, attn.n_kv_heads, 1, -1)
+            x = rms_norm(h, layer.input_layernorm)
+            queries = attn.q_proj(x).reshape(count, attn.n_heads, -1)
+            keys = attn.k_proj(x).reshape(count, attn.n_kv_heads, -1)
             if "q_norm" in attn:
-                queries, keys = attn.q_norm(queries), attn.k_norm(keys)
-            queries, keys = (attn.rope(a, offset=positions).squeeze(2) for a in (queries, keys))
+                queries, keys = rms_norm(queries, attn.q_norm), rms_norm(keys, attn.k_norm)
+            queries, keys = turn(queries), turn(keys)
             mixed = attention(index, queries * attn.scale, keys, attn.v_proj(x).reshape(keys.shape))
             h = h + attn.o_proj(mixed.reshape(count, -1))
-            x = layer.post_attention_layernorm(h)
+            x = rms_norm(h, layer.post_attention_layernorm)
             h = h + mlp.down_proj(swiglu(mlp.gate_proj(x), mlp.up_proj(x)))
         return h
 

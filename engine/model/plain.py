@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import mlx.core as mx
+import numpy as np
 from mlx_lm.models.cache import make_prompt_cache
 
 from engine.model.adapter import Adapter
@@ -34,7 +35,11 @@ class PlainSampler:
         self.network.use(self.adapter)
         self.network.model.eval()
         logits = mx.stack([self._next_logits(request) for request in ready])
-        draw(logits, list(range(len(ready))), ready, not self.temperature, self.network.tokenizer.eos_token_ids)
+        uniforms = np.concatenate([request.uniforms(1) for request in ready])
+        for request, drawn in zip(
+            ready, draw(logits, list(range(len(ready))), uniforms, not self.temperature), strict=True
+        ):
+            request.take(*drawn, self.network.tokenizer.eos_token_ids)
         self.active = [request for request in ready if not request.finish]
         return ready
 

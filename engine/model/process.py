@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import suppress
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # glibc's malloc.h
 
 
 def prepare() -> None:
@@ -21,3 +21,4 @@ def prepare() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
     libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+    libc.mallopt(M_ARENA_MAX, 1)  # a thread's own arena gives its pages back whatever the thresholds

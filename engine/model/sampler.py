@@ -6,11 +6,13 @@ that another episode already read, finds its tokens there.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice, takewhile, zip_longest
 
 import mlx.core as mx
 import numpy as np
 
 from engine.model.adapter import Adapter
+from engine.model.drafts import Drafter, Guess
 from engine.model.draw import Request, draw
 from engine.model.frozen import FrozenStates
 from engine.model.lanes import Feed, Lanes
@@ -27,6 +29,7 @@ class Cursor:
     path: np.ndarray
     length: int = 0
     key: int = 0
+    text: str = ""  # its ids as characters, for the drafter
 
 
 class Sampler:
@@ -43,10 +46,11 @@ class Sampler:
         self.network, self.adapter, self.temperature = network, adapter, temperature
         self.frozen = frozen if frozen and frozen.depth else None
         self.lanes = Lanes(lanes, self._read_trunk(trunk) if trunk else None)
+        self.drafter = Drafter()
         self.active: dict[Request, Cursor] = {}
 
     def step(self, arrivals: Iterable[Request] = (), freed: Iterable[int] = ()) -> list[Request]:
-        """One pass: a token for whoever is decoding, and a share of waiting prompts. Returns who got a token."""
+        """One pass: tokens for whoever is decoding, and a share of the waiting prompts. Returns who got tokens."""
         for lane in freed:
             self.lanes.slots[lane].clear()
         for request in arrivals:
@@ -55,18 +59,46 @@ class Sampler:
         budget = PROMPT_TOKENS
         for request, cursor in self.active.items():
             budget -= self._advance(request, cursor, feeds[request.lane], budget)
-        hidden = self._compute(self.lanes, [list(own.values()) for own in feeds])
-
         ready = [request for request, cursor in self.active.items() if cursor.length == len(request.ids)]
+        branches = len({(request.lane, self.active[request].key) for request in ready})
+        chains = [self._guess(request, feeds[request.lane], branches) for request in ready]
+        hidden = self._compute(self.lanes, [list(own.values()) for own in feeds])
         if not ready:
             mx.eval(hidden)
             return []
+
         order = {pair: i for i, pair in enumerate((lane, key) for lane, own in enumerate(feeds) for key in own)}
-        ends, rows = np.unique([order[r.lane, self.active[r].key] for r in ready], return_inverse=True)
+        pairs = list(zip(ready, chains, strict=True))
+        ends, rows = np.unique([order[r.lane, key] for r, (keys, _) in pairs for key in keys], return_inverse=True)
         logits = self.network.logits(hidden[mx.array(ends)], self.temperature or 1)
-        draw(logits, rows.tolist(), ready, not self.temperature, self.network.tokenizer.eos_token_ids)
+        uniforms = np.concatenate([request.uniforms(len(keys)) for request, (keys, _) in pairs])
+        drawn = iter(draw(logits, rows.tolist(), uniforms, not self.temperature))
+        for request, (keys, guesses) in pairs:
+            self._accept(request, guesses, list(islice(drawn, len(keys))))
         self.active = {request: cursor for request, cursor in self.active.items() if not request.finish}
         return ready
+
+    def _guess(self, request: Request, feeds: dict[int, Feed], branches: int) -> tuple[list[int], list[Guess]]:
+        """Feed a guess at what follows. Gives the keys of the last real token and of each guessed one."""
+        cursor, stops = self.active[request], self.network.tokenizer.eos_token_ids
+        cursor.text += "".join(map(chr, request.ids[len(cursor.text) :]))
+        room = request.max_tokens - len(request.sampled) - 1
+        guesses = list(takewhile(lambda g: g[0] not in stops, islice(self.drafter.draft(cursor.text, branches), room)))
+        keys = [cursor.key]
+        for at, (token, _) in enumerate(guesses, cursor.length):
+            keys.append(extend_key(keys[-1], token))
+            cursor.path[at] = self.lanes.claim(request.lane, keys[-1])
+            feeds.setdefault(keys[-1], Feed(token, keys[-1], cursor.path[: at + 1]))
+        return keys, guesses
+
+    def _accept(self, request: Request, guesses: list[Guess], drawn: list[tuple[int, float]]) -> None:
+        """A draw stands if every guess before it was what was really drawn."""
+        before = len(request.sampled)
+        for (token, logprob), guess in zip_longest(drawn, guesses):
+            request.take(token, logprob, self.network.tokenizer.eos_token_ids)
+            if guess is None or guess[0] != token:
+                break
+        self.drafter.learn(guesses, request.sampled[before:])
 
     def _advance(self, request: Request, cursor: Cursor, feeds: dict[int, Feed], budget: int) -> int:
         """Walk the request through its lane, feeding what is not there yet. Returns the budget that it spent."""

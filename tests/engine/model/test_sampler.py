@@ -4,6 +4,7 @@ import pytest
 
 from engine.config import LoraConfig
 from engine.errors import Diverged
+from engine.model import drafts
 from engine.model import sampler as sampler_module
 from engine.model.draw import Request, draw
 from engine.model.plain import PlainSampler
@@ -80,18 +81,37 @@ def test_identical_episodes_cost_as_much_as_one_and_sampled_ones_differ(load):
     assert len({tuple(r.sampled) for r in finish(Sampler(network, None, 1.0, 1), requests([20], 8))}) == 8
 
 
-def test_draws_follow_the_softmax_and_keep_the_stop_token():
+@pytest.mark.parametrize("temperature", [0.0, 0.05])
+def test_guessing_ahead_saves_passes_and_changes_no_token(load, monkeypatch, temperature):
+    network, results = load("qwen2").network, []  # a random model with tied embeddings falls into loops
+    for longest in (12, 0):
+        monkeypatch.setattr(drafts, "MAX_DRAFT", longest)
+        sampler, batch = Sampler(network, None, temperature, 2, TRUNK), requests([5, 30], 3, max_tokens=60)
+        sampler.step(batch)
+        passes = sum(1 for _ in iter(lambda s=sampler: bool(s.active and s.step()), False))
+        results.append((passes, [request.sampled for request in batch]))
+    assert results[0][1] == results[1][1]
+    assert results[0][0] < results[1][0]
+
+
+def test_draws_follow_the_softmax():
     probabilities = np.full(300, 1e-9)
     probabilities[[0, 127, 128, 299]] = [0.5, 0.3, 0.15, 0.05]
-    drawn = [Request([], 0, 0, 9, np.random.default_rng(n)) for n in range(4000)]
-    draw(mx.array(np.log(probabilities[None]).astype(np.float32)) + 7, [0] * len(drawn), drawn, False, {0, 299})
-    tokens = np.array([r.sampled[0] for r in drawn])
-    assert np.bincount(tokens, minlength=300) / len(drawn) == pytest.approx(probabilities, abs=0.02)
-    assert [r.logprobs[0] for r in drawn] == pytest.approx(np.log(probabilities[tokens]), abs=1e-4)
-    assert all((r.finish == "stop") == (r.sampled[0] in (0, 299)) for r in drawn)
+    logits = mx.array(np.log(probabilities[None]).astype(np.float32)) + 7
+    uniforms = Request([], 0, 0, 4000, np.random.default_rng(0)).uniforms(4000)
+    tokens, logprobs = map(np.array, zip(*draw(logits, [0] * 4000, uniforms, False), strict=True))
+    assert np.bincount(tokens, minlength=300) / 4000 == pytest.approx(probabilities, abs=0.02)
+    assert logprobs == pytest.approx(np.log(probabilities[tokens]), abs=1e-4)
+
+
+def test_the_stop_token_is_kept():
+    request = Request([1], 0, 0, 9, np.random.default_rng(0))
+    request.take(7, -0.5, {2, 7})
+    assert (request.sampled, request.logprobs, request.finish) == ([7], [-0.5], "stop")
 
 
 @pytest.mark.parametrize("greedy", [True, False])
 def test_logits_that_are_not_numbers_are_reported(greedy):
+    request = Request([], 0, 0, 9, np.random.default_rng(0))
     with pytest.raises(Diverged):
-        draw(mx.full((1, 300), float("nan")), [0], [Request([], 0, 0, 9, np.random.default_rng(0))], greedy, {0})
+        request.take(*draw(mx.full((1, 300), float("nan")), [0], request.uniforms(1), greedy)[0], {0})
