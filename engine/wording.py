@@ -45,6 +45,10 @@ def duration(seconds: float) -> str:
     return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def spent(report: Report) -> str:
+    return f"{report.status.capitalize()} after {duration(report.seconds)}, with a peak of {report.peak_gb:.1f} GB."
+
+
 def interval(score: StageScore) -> str:
     return f"{100 * score.interval[0]:.1f}–{score.interval[1]:.1%}"
 

@@ -14,10 +14,14 @@ from app.cli.console import say_error
 from engine.errors import HoneError, InputError, describe
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (training.train, training.resume, training.evaluate, training.compare):
-    cli.command({"evaluate": "eval"}.get(command.__name__))(command)
-for command in (inspect.runs, inspect.traces, inspect.doctor, inspect.data_dir):
-    cli.command()(command)
+cli.command()(training.train)
+cli.command()(training.resume)
+cli.command()(inspect.runs)
+cli.command()(inspect.traces)
+cli.command("eval")(training.evaluate)
+cli.command()(training.compare)
+cli.command()(inspect.doctor)
+cli.command()(inspect.data_dir)
 cli.add_typer(packs.cli, name="pack")
 cli.add_typer(models.cli, name="models")
 

@@ -9,7 +9,7 @@ from engine import events
 from engine.episode import Episode
 from engine.planning.preflight import Check
 from engine.report import Report
-from engine.wording import duration, message_text, scoreboard_table
+from engine.wording import duration, message_text, scoreboard_table, spent
 
 
 def progress_bars() -> Progress:
@@ -52,7 +52,7 @@ def show_report(report: Report, as_json: bool) -> None:
     if as_json:
         return say_json(report)
     say(f"Run {report.id}: {report.pack} with {report.model}", "bold")
-    say(f"{report.status.capitalize()}, after {duration(report.seconds)}, with a peak of {report.peak_gb:.1f} GB.\n")
+    say(f"{spent(report)}\n")
     if report.scoreboard:
         say_table(*scoreboard_table(report.scoreboard))
         say()

@@ -10,15 +10,18 @@ from PySide6.QtNetwork import QLocalServer, QLocalSocket
 from PySide6.QtWidgets import QApplication
 
 from app.gui.bridge import Bridge
+from app.gui.widgets.basics import having
 from app.gui.window import Window
 from engine.errors import InputError
 from engine.paths import data_dir
+
+SWITCH_SECONDS = 0.001  # the model thread hands the interpreter back sooner, so the window stays fluid
 
 
 def launch() -> int:
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise InputError("There is no display to open the window on. `hone train` does the same work in a terminal.")
-    app = QApplication(["Hone"], applicationName="Hone", quitOnLastWindowClosed=False)
+    app = having(QApplication(["Hone"]), applicationName="Hone", quitOnLastWindowClosed=False)
     name = "hone-" + hashlib.sha256(bytes(data_dir())).hexdigest()[:16]
     first = QLocalSocket()
     first.connectToServer(name)
@@ -28,7 +31,7 @@ def launch() -> int:
     server = QLocalServer(app, socketOptions=QLocalServer.SocketOption.UserAccessOption)
     server.listen(name)
 
-    sys.setswitchinterval(0.001)  # the model thread hands the interpreter back sooner, so the window stays fluid
+    sys.setswitchinterval(SWITCH_SECONDS)
     window = Window(Bridge())
 
     def second_launch() -> None:
@@ -44,7 +47,7 @@ def launch() -> int:
     app.aboutToQuit.connect(window.shut_down)
     sys.excepthook = lambda _, error, __: window.bridge.failed.emit(error)
     for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: app.quit())
+        signal.signal(stop, lambda *_: QTimer.singleShot(0, app.exit))  # queued, in case the loop has yet to start
     heartbeat = QTimer(app, interval=300)  # Python sees a signal only while Python is running
     heartbeat.timeout.connect(lambda: None)
     heartbeat.start()

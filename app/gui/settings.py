@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtWidgets import QDialog, QDoubleSpinBox, QFormLayout
 
 from app.gui import dialogs
-from app.gui.widgets.basics import button, label, row
+from app.gui.widgets.basics import button, having, label, row
 from engine.paths import data_dir
 from engine.settings import Settings, change_settings, load_settings
 
@@ -30,8 +30,13 @@ class SettingsDialog(QDialog):
         )
         self.pinned = bool(os.environ.get("HONE_HOME"))
         self.choose.setEnabled(not self.pinned)
-        self.cap = QDoubleSpinBox(
-            accessibleName="Memory cap", suffix=" GB", decimals=1, maximum=1024, specialValueText="Automatic"
+        self.cap = having(
+            QDoubleSpinBox(),
+            accessibleName="Memory cap",
+            suffix=" GB",
+            decimals=1,
+            maximum=1024,
+            specialValueText="Automatic",
         )
         self.cap.setKeyboardTracking(False)
         done = button("Done", self.accept)
@@ -59,4 +64,4 @@ class SettingsDialog(QDialog):
 
     def _changed(self, settings: Settings) -> None:
         self._show(settings)
-        self.app.pages.currentWidget().refresh()  # type: ignore[attr-defined]
+        self.app.page(self.app.sidebar.currentItem().text()).refresh()

@@ -12,7 +12,7 @@ from app.gui import dialogs, theme
 from app.gui.bridge import Bridge
 from app.gui.menus import add_menus
 from app.gui.tray import Tray
-from app.gui.widgets.basics import holder, row
+from app.gui.widgets.basics import having, holder, row
 from engine import events
 from engine.episode import Split, Stage
 from engine.report import Report
@@ -34,14 +34,15 @@ class Window(QMainWindow):
     runs_updated = Signal()  # the list of runs, or which one is current
 
     def __init__(self, bridge: Bridge) -> None:
-        super().__init__(windowTitle="Hone", windowIcon=theme.picture("hone"))
+        super().__init__()
+        having(self, windowTitle="Hone", windowIcon=theme.picture("hone"))
         self.bridge = bridge
         self.runs: list[Report] = []
         self.run_id = ""
         self.built: dict[str, Any] = {}
         self.playground: Any = None
         self.remembered = QSettings(str(home() / "window.ini"), QSettings.Format.IniFormat)
-        self.sidebar, self.pages = QListWidget(objectName="sidebar", accessibleName="Pages"), QStackedWidget()
+        self.sidebar, self.pages = having(QListWidget(), objectName="sidebar", accessibleName="Pages"), QStackedWidget()
         self.sidebar.addItems(list(PAGES))
         self.sidebar.setIconSize(QSize(18, 18))
         self.sidebar.setFixedWidth(170)
@@ -119,7 +120,7 @@ class Window(QMainWindow):
             dialogs.show_exception(self, error)
 
     def quit(self) -> None:
-        QApplication.quit()
+        QApplication.exit()
 
     def shut_down(self) -> None:
         """Whatever ends the app comes here. A run under way saves its checkpoint before this returns."""

@@ -1,7 +1,7 @@
 """From logits to tokens, for a request that carries its own randomness."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import mlx.core as mx
@@ -46,7 +46,7 @@ class Request:
             self.finish = "length"
 
 
-def draw(logits: mx.array, rows: Sequence[int], uniforms: np.ndarray, greedy: bool) -> list[tuple[int, float]]:
+def draw(logits: mx.array, rows: list[int], uniforms: np.ndarray, greedy: bool) -> list[tuple[int, float]]:
     """A token and its log-probability for each of `rows`, which may repeat. One host read serves them all."""
     index = mx.array(rows)
     if greedy:

@@ -77,7 +77,9 @@ def tree_gradient(
             results.append(head(fixed[chunk.positions], chunk))
             fixed = mx.depends(fixed, results[-1][1])
         pull = mx.stop_gradient(mx.concatenate([slope for _, slope in results]))
-        loss, stats = (mx.stack(column).sum(axis=0) for column in zip(*(value for value, _ in results), strict=True))
+        loss, stats = (
+            mx.stack(list(column)).sum(axis=0) for column in zip(*(value for value, _ in results), strict=True)
+        )
         return (h * pull).sum(), loss, stats
 
     (_, loss, stats), gradient = mx.value_and_grad(objective)(adapter.weights)

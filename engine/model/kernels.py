@@ -21,6 +21,10 @@ Part = tuple[
 ]  # keys and values [heads, lanes or 1, keys, dim], bias [lanes, queries, keys]
 
 
+def with_own_gradient(function: Any) -> Any:
+    return mx.custom_function(function)  # whose type stub forgets that it returns arrays
+
+
 def _grow(a: mx.array) -> mx.array:
     """exp(a) for a >= 0, as exp(a / 16) ** 16. Every term is positive, so the error is relative and overflow is inf."""
     c = [1 / (16**n * math.factorial(n)) for n in range(7)]
@@ -36,7 +40,7 @@ def _decay(x: mx.array, top: mx.array) -> mx.array:
     return 1 / _grow(top - x)
 
 
-@mx.custom_function
+@with_own_gradient
 def _exp_below(x: mx.array, top: mx.array) -> mx.array:
     return _decay(x, top)
 
@@ -63,7 +67,7 @@ def _gate_grad(gate: mx.array, up: mx.array, tail: mx.array, grad: mx.array) -> 
     return (0.5 + gate / (size + 1e-30) * (0.5 - tail + size * tail * (1 - tail))) * up * grad
 
 
-@mx.custom_function
+@with_own_gradient
 def _swiglu(gate: mx.array, up: mx.array, tail: mx.array) -> mx.array:
     return _gated(gate, up, tail)
 
@@ -80,7 +84,7 @@ def swiglu(gate: mx.array, up: mx.array) -> mx.array:
     return activations.swiglu(gate, up)
 
 
-@mx.custom_function
+@with_own_gradient
 def _unit(x: mx.array, scale: mx.array) -> mx.array:
     return x * scale
 

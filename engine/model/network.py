@@ -83,7 +83,7 @@ class Network:
 
     def _make_adaptable(self) -> dict[tuple[int, str], Adapted]:
         paths = {id(module): path for path, module in self.model.named_modules()}
-        linears = {}
+        linears: dict[tuple[int, str], Adapted] = {}
         for index, layer in enumerate(self.model.layers):
             found = [
                 (name, Adapted(module, paths[id(module)], self._slot))

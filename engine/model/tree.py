@@ -52,7 +52,7 @@ class Tree:
         for ids in sequences:
             known = len(nodes)
             path = np.array([nodes.setdefault(key, len(nodes)) for key in prefix_keys(ids)])
-            for position in np.flatnonzero(path >= known):
+            for position in np.flatnonzero(path >= known).tolist():
                 tokens.append(ids[position])
                 ancestors.append(path[: position + 1])
             self.paths.append(path)

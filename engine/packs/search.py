@@ -15,7 +15,8 @@ MAX_PASSAGE_CHARS = 1500
 
 def shown(document: Document) -> str:
     """What a search shows of a document, on one line."""
-    return " ".join((document.passage or document.text).split())[:MAX_PASSAGE_CHARS]
+    title = f"({document.title})" if document.title else ""
+    return " ".join(f"{title} {document.passage or document.text}".split())[:MAX_PASSAGE_CHARS]
 
 
 def terms(texts: list[str]) -> list[list[str]]:

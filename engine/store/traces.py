@@ -117,7 +117,7 @@ class Traces:
         query = _matching(select(*(getattr(EpisodeRow, name) for name in Summary._fields)), wanted)
         with self.engine.connect() as connection:
             rows = connection.execute(query.where(EpisodeRow.id > after).order_by(EpisodeRow.id).limit(limit))
-            return [Summary(*row) for row in rows]
+            return [Summary._make(row) for row in rows]
 
     def open(self, summaries: Sequence[Summary]) -> list[Trace]:
         query = select(BodyRow.id, BodyRow.json).where(BodyRow.id.in_([summary.id for summary in summaries]))

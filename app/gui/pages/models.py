@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QProgressBar
 
 from app.gui import dialogs
 from app.gui.pages.page import Page
-from app.gui.widgets.basics import button, card, column, field, holder, label, row, title
+from app.gui.widgets.basics import button, card, column, field, having, holder, label, row, title
 from app.gui.widgets.rows import Column, Rows
 from engine.hub.catalogue import Entry, add_model, remove_model
 from engine.hub.download import download
@@ -23,7 +23,7 @@ RATING_COLOURS = {"recommended": "good", "tight": "warn", "too large": "bad"}
 STATES = {"installed": "Installed", "partial": "Paused", "absent": "–"}
 KEY = (
     "Ratings are for training with the quick preset. Feasible fits, but takes over an hour; tight leaves little memory "
-    "for anything else. Context is the longest episode that can be trained. ~ marks a speed that no run has measured yet."
+    "for anything else. Context is the longest episode that can be trained. ~ marks a speed not yet measured by a run."
 )
 
 
@@ -50,7 +50,10 @@ class ModelsPage(Page):
         self.name = field("Hugging Face id", "Any Hugging Face id, such as owner/name")
         self.add = button("Add", lambda: self._add(self.name.text()))
         folder = button("Add Folder…", lambda: dialogs.ask_folder(self, lambda path: self._add(str(path))))
-        self.bar, self.amount = QProgressBar(accessibleName="Download progress", textVisible=False), label(wrap=False)
+        self.bar, self.amount = (
+            having(QProgressBar(), accessibleName="Download progress", textVisible=False),
+            label(wrap=False),
+        )
         self.halt = button("Cancel", self._cancel)
         self.progress = holder(row(self.amount, self.bar, self.halt, grow=self.bar))
         self.lay_out(
@@ -134,7 +137,7 @@ class ModelsPage(Page):
         effect = (
             "The folder itself stays where it is."
             if Path(name).is_absolute()
-            else "Its files leave the Hugging Face cache, which other programs share. A run that needs it downloads it again."
+            else "It leaves the Hugging Face cache, which other programs share. Runs that need it download it again."
         )
         dialogs.confirm(
             self,

@@ -14,6 +14,7 @@ from app.gui.widgets.basics import (
     clear,
     column,
     delayed,
+    having,
     holder,
     label,
     narrow,
@@ -65,8 +66,8 @@ class NewRunPage(Page):
 
         self.options = OptionsForm()
         self.advanced = holder(column(self.options, row(button("Reset to Preset", self._reset), None)))
-        self.unfold = QToolButton(
-            text="Advanced settings", accessibleName="Advanced settings", checkable=True, autoRaise=True
+        self.unfold = having(
+            QToolButton(), text="Advanced settings", accessibleName="Advanced settings", checkable=True, autoRaise=True
         )
         self.unfold.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.unfold.toggled.connect(self.restyle)
@@ -100,7 +101,9 @@ class NewRunPage(Page):
         self.unfold.setIcon(glyph("caret-down-bold" if self.unfold.isChecked() else "caret-right-bold"))
         clear(self.grid)
         for y, (name, status, detail) in enumerate(self.checks):
-            sign = QLabel(pixmap=glyph(*SIGNS[status]).pixmap(18, 18), accessibleName=status.replace("fail", "block"))
+            sign = having(
+                QLabel(), pixmap=glyph(*SIGNS[status]).pixmap(18, 18), accessibleName=status.replace("fail", "block")
+            )
             for x, widget in enumerate(
                 (sign, label(name, wrap=False), label(detail, "muted" if status == "pass" else ""))
             ):

@@ -13,6 +13,7 @@ from app.gui.widgets.basics import (
     column,
     delayed,
     field,
+    having,
     label,
     narrow,
     refill,
@@ -53,12 +54,16 @@ class PacksPage(Page):
         self.use = button("Train on This Pack", lambda: self.app.open("New Run").choose(pack=self.menu.currentData()))
         folder = button("Open Folder…", lambda: dialogs.ask_folder(self, lambda path: self.refresh(str(path))))
         self.about, self.credit, self.meaning = label(bold=True), label(kind="muted"), label(kind="muted")
-        self.parts = QTabBar(accessibleName="Parts of the pack", drawBase=False, expanding=False)
+        self.parts = having(QTabBar(), accessibleName="Parts of the pack", drawBase=False, expanding=False)
         for part in PARTS:
             self.parts.addTab(part)
         self.search, self.table = field("Search"), Rows("Tasks and documents", TASKS)
-        self.detail = QPlainTextEdit(
-            readOnly=True, accessibleName="Details", objectName="reader", placeholderText="Select a row to read it."
+        self.detail = having(
+            QPlainTextEdit(),
+            readOnly=True,
+            accessibleName="Details",
+            objectName="reader",
+            placeholderText="Select a row to read it.",
         )
         body = split(self.table, self.detail, (3, 1), vertical=True)
         header = row(title("Packs"), None, self.menu, folder, self.use)

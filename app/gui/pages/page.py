@@ -38,6 +38,10 @@ class Page(QStackedWidget):
     def refresh(self) -> None:
         """Called when the page comes into view."""
 
+    def refresh_if_shown(self) -> None:
+        if self.isVisible():
+            self.refresh()
+
     def restyle(self) -> None:
         """Called when light turns to dark, for whatever has colours drawn into it."""
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QCheckBox
 
 from app.gui.pages.page import Page, RunChooser
-from app.gui.widgets.basics import button, choice, column, field, label, narrow, refill, row, title
+from app.gui.widgets.basics import button, choice, column, field, having, label, narrow, refill, row, title
 from app.gui.widgets.episodes import EpisodeView, SideBySide
 from engine import trying
 from engine.episode import STAGE_NAMES, Message, Stage
@@ -32,7 +32,7 @@ class PlaygroundPage(Page):
         self.ask, self.stop = button("Ask", self._ask), button("Stop", self._stop)
         self.ask.setDefault(True)
         self.suggested, self.saved = narrow(choice("Suggested questions")), narrow(choice("Saved comparisons"))
-        self.with_sft = QCheckBox("Include SFT", accessibleName="Include SFT")
+        self.with_sft = having(QCheckBox("Include SFT"), accessibleName="Include SFT")
         self.save, self.forget = button("Save Comparison", self._save), button("Remove", self._forget)
         self.columns, self.note = SideBySide("Answers"), label(kind="muted")
         detach = button("Open in Window", window.open_playground)
@@ -53,7 +53,7 @@ class PlaygroundPage(Page):
         self.suggested.activated.connect(self._ask_suggested)
         self.saved.activated.connect(self._show_saved)
         self.with_sft.toggled.connect(lambda: self._arrange() if not self.answers and not self._busy() else None)
-        window.runs_updated.connect(lambda: self.isVisible() and self.refresh())
+        window.runs_updated.connect(self.refresh_if_shown)
         self._show_controls()
 
     def refresh(self) -> None:
@@ -121,12 +121,12 @@ class PlaygroundPage(Page):
         self._arrange("Loading the model…")
         views = self.views
 
+        def show(stage: Stage, messages: Sequence[Message]) -> None:
+            if self.views is views and self._busy():  # not stopped, nor replaced by a later question
+                views[stage].show_episode(messages, None, question=False)
+
         def watch(stage: Stage, messages: Sequence[Message]) -> None:
-            self.bridge.post(
-                lambda: (
-                    self.views is views and self._busy() and views[stage].show_episode(messages, None, question=False)
-                )
-            )
+            self.bridge.post(lambda: show(stage, messages))
 
         def fail(error: BaseException) -> None:
             self._arrange()

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QGridLayout, QPlainTextEdit, QSlider, QTabWidget
 
 from app.gui.pages.page import Page
 from app.gui.theme import SERIES
-from app.gui.widgets.basics import button, column, delayed, holder, label, row, scrolling, title
+from app.gui.widgets.basics import button, column, delayed, having, holder, label, row, scrolling, title
 from app.gui.widgets.plot import Plot, Series
 from app.gui.widgets.results import Results
 from app.gui.widgets.stage_strip import StageStrip
@@ -18,7 +18,7 @@ from engine.episode import STAGE_NAMES, Stage
 from engine.events import PHASE_NAMES, SCORING, Phase
 from engine.report import Report
 from engine.store.runs import Curves, LogLine
-from engine.wording import CURVES, duration, part_name
+from engine.wording import CURVES, part_name, spent
 
 if TYPE_CHECKING:
     from app.gui.window import Window
@@ -59,7 +59,7 @@ class RunPage(Page):
         self.strip, self.results = StageStrip(), Results()
 
         self.plots = {name: Plot(curve.title, curve.meaning) for name, curve in CURVES.items()}
-        self.tabs = QTabWidget(accessibleName="Curves and log", documentMode=True)
+        self.tabs = having(QTabWidget(), accessibleName="Curves and log", documentMode=True)
         self.tabs.tabBar().setDrawBase(False)
         for tab, names in TABS.items():
             grid = QGridLayout()
@@ -68,19 +68,19 @@ class RunPage(Page):
                 grid.addWidget(self.plots[name], at % 2 if len(names) == 2 else at // 2, at % 2 * (len(names) > 2))
                 self.plots[name].clicked.connect(lambda stage, step, name=name: self._open_step(name, stage, step))
             self.tabs.addTab(holder(grid), tab)
-        self.log = QPlainTextEdit(readOnly=True, accessibleName="Log", objectName="reader")
+        self.log = having(QPlainTextEdit(), readOnly=True, accessibleName="Log", objectName="reader")
         self.tabs.addTab(holder(column(self.log, margin=0)), "Log")
-        self.smoothing = QSlider(
-            Qt.Orientation.Horizontal, accessibleName="Smoothing", maximum=100, value=40, maximumWidth=130
+        self.smoothing = having(
+            QSlider(Qt.Orientation.Horizontal), accessibleName="Smoothing", maximum=100, value=40, maximumWidth=130
         )
         hint = label("Click a point to open that step’s episodes.", "muted", 0.9, wrap=False)
         curves = column(self.tabs, row(hint, None, label("Smoothing", "muted", 0.9, wrap=False), self.smoothing))
         side = scrolling(column(self.results))
         side.setFixedWidth(50 * self.fontMetrics().horizontalAdvance("0"))
 
-        names = column(self.name, self.subtitle, spacing=0)
+        heading = column(self.name, self.subtitle, spacing=0)
         body = row(curves, side, grow=curves, spacing=14)
-        header = row(names, self.pause, self.cancel, self.resume, self.try_it, grow=names)
+        header = row(heading, self.pause, self.cancel, self.resume, self.try_it, grow=heading)
         empty = ("No run yet", "Start one, and watch it learn here.")
         self.lay_out(column(header, self.strip, self.status, body, grow=body), empty)
         self._redraw = delayed(self, 250, self._draw)
@@ -182,9 +182,7 @@ class RunPage(Page):
         elif report.status == "running":
             self.status.setText("Running from the command line.")
         else:
-            self.status.setText(
-                f"{report.status.capitalize()} after {duration(report.seconds)}, with a peak of {report.peak_gb:.1f} GB."
-            )
+            self.status.setText(spent(report))
         self.pause.setText("Continue" if live and live.state == "paused" else "Pause")
         self.pause.setAccessibleName(self.pause.text())
         self.pause.setVisible(bool(live and live.state in ("working", "paused")))

@@ -59,7 +59,7 @@ class RunsPage(Page):
         self.table.chosen.connect(self._chosen)
         self.table.activated.connect(self._open)
         self.curve.activated.connect(self.restyle)
-        window.runs_updated.connect(lambda: self.isVisible() and self.refresh())
+        window.runs_updated.connect(self.refresh_if_shown)
 
     def refresh(self) -> None:
         wanted = {run.id for run in self.table.selected} & {run.id for run in self.app.runs} or {self.app.run_id}

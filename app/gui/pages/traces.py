@@ -9,7 +9,20 @@ from PySide6.QtWidgets import QCheckBox, QLineEdit, QTabWidget
 
 from app.gui import dialogs
 from app.gui.pages.page import Page, RunChooser
-from app.gui.widgets.basics import button, choice, column, delayed, field, holder, label, refill, row, split, title
+from app.gui.widgets.basics import (
+    button,
+    choice,
+    column,
+    delayed,
+    field,
+    having,
+    holder,
+    label,
+    refill,
+    row,
+    split,
+    title,
+)
 from app.gui.widgets.episodes import EpisodeView, SideBySide
 from app.gui.widgets.rows import Column, Rows
 from engine.episode import STAGE_NAMES, Split, Stage
@@ -56,9 +69,9 @@ class TracesPage(Page):
 
         self.table, self.total = Rows("Episodes", COLUMNS), label(kind="muted", wrap=False)
         self.episode = EpisodeView("Episode", "Select an episode to see each step, and why it scored as it did.")
-        self.instructions = QCheckBox("Show the instructions", accessibleName="Show the instructions")
+        self.instructions = having(QCheckBox("Show the instructions"), accessibleName="Show the instructions")
         self.group, self.across = SideBySide("Group"), SideBySide("Across stages", 190)
-        self.tabs = QTabWidget(accessibleName="Views of the episode", documentMode=True)
+        self.tabs = having(QTabWidget(), accessibleName="Views of the episode", documentMode=True)
         self.tabs.tabBar().setDrawBase(False)
         for name, parts in (
             ("Episode", (self.episode, self.instructions)),
@@ -82,7 +95,7 @@ class TracesPage(Page):
         self.table.chosen.connect(self._open)
         self.tabs.currentChanged.connect(self._open)
         self.instructions.toggled.connect(self._open)
-        window.runs_updated.connect(lambda: self.isVisible() and self.refresh())
+        window.runs_updated.connect(self.refresh_if_shown)
 
     def refresh(self) -> None:
         report = self.run.sync()

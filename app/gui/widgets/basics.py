@@ -1,9 +1,9 @@
 """Labels, buttons and layouts, made the same way everywhere."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QObject, Qt, QTimer
 from PySide6.QtGui import QFont
 from PySide6.QtWidgets import (
     QBoxLayout,
@@ -21,11 +21,19 @@ from PySide6.QtWidgets import (
 )
 
 Item = QWidget | QLayout | None  # None is a stretch
+Made = TypeVar("Made", bound=QObject)
+
+
+def having(made: Made, **properties: Any) -> Made:
+    """Qt properties by name. Constructors take them too, but their type stubs leave out the inherited ones."""
+    for name, value in properties.items():
+        getattr(made, f"set{name[0].upper()}{name[1:]}")(value)
+    return made
 
 
 def label(text: str = "", kind: str = "", size: float = 1.0, bold: bool = False, wrap: bool = True) -> QLabel:
     """Always plain text: Qt would otherwise guess, and draw whatever looks like HTML."""
-    made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap, objectName=kind)
+    made = having(QLabel(text), textFormat=Qt.TextFormat.PlainText, wordWrap=wrap, objectName=kind)
     made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     if size != 1 or bold:
@@ -41,17 +49,17 @@ def title(text: str = "") -> QLabel:
 
 
 def button(text: str, action: Callable[[], Any]) -> QPushButton:
-    made = QPushButton(text, accessibleName=text.rstrip("…"))
+    made = having(QPushButton(text), accessibleName=text.rstrip("…"))
     made.clicked.connect(lambda: action())
     return made
 
 
 def field(name: str, hint: str = "") -> QLineEdit:
-    return QLineEdit(accessibleName=name, placeholderText=hint or name, clearButtonEnabled=True)
+    return having(QLineEdit(), accessibleName=name, placeholderText=hint or name, clearButtonEnabled=True)
 
 
 def choice(name: str, options: Iterable[tuple[str, Any]] = ()) -> QComboBox:
-    made = QComboBox(accessibleName=name)
+    made = having(QComboBox(), accessibleName=name)
     made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
     refill(made, options)
     return made
@@ -98,7 +106,7 @@ def row(*items: Item, grow: Item = None, margin: int = 0, spacing: int = 8) -> Q
 
 
 def holder(layout: QLayout, kind: str = "") -> QFrame:
-    made = QFrame(objectName=kind)
+    made = having(QFrame(), objectName=kind)
     made.setLayout(layout)
     return made
 
@@ -108,7 +116,7 @@ def card(*items: Item, spacing: int = 8) -> QFrame:
 
 
 def scrolling(layout: QLayout) -> QScrollArea:
-    area = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+    area = having(QScrollArea(), widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     area.setWidget(holder(layout))
     return area

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from PySide6.QtWidgets import QFrame, QLabel, QScrollArea, QTextBrowser
 
 from app.gui.theme import colours
-from app.gui.widgets.basics import column, holder, label, row
+from app.gui.widgets.basics import column, having, holder, label, row
 from engine.episode import Episode, Message
 from engine.pages import episode_html
 
 
 class EpisodeView(QTextBrowser):
     def __init__(self, name: str, hint: str = "") -> None:
-        super().__init__(accessibleName=name, objectName="reader", openLinks=False, placeholderText=hint)
+        super().__init__()
+        having(self, accessibleName=name, objectName="reader", openLinks=False, placeholderText=hint)
         self.document().setDocumentMargin(12)
 
     def show_episode(self, messages: Sequence[Message], episode: Episode | None, **parts: bool) -> None:
@@ -21,7 +22,8 @@ class EpisodeView(QTextBrowser):
 
 class SideBySide(QScrollArea):
     def __init__(self, name: str, narrowest: int = 250) -> None:
-        super().__init__(accessibleName=name, widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        super().__init__()
+        having(self, accessibleName=name, widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
         self.narrowest = narrowest
         self.columns: list[tuple[QFrame, QLabel, EpisodeView]] = []
         self._row = row()

@@ -12,7 +12,7 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QFrame, QSizePolicy
 
 from app.gui.theme import colours
-from app.gui.widgets.basics import column, label, row
+from app.gui.widgets.basics import column, having, label, row
 from engine.episode import STAGE_NAMES, Stage
 
 DOTTED = 40  # a line with fewer points shows each
@@ -58,7 +58,8 @@ class Plot(QFrame):
     clicked = Signal(str, int)  # stage, step
 
     def __init__(self, name: str, meaning: str) -> None:
-        super().__init__(objectName="card", accessibleName=f"{name} plot")
+        super().__init__()
+        having(self, objectName="card", accessibleName=f"{name} plot")
         self.heading, self.meaning = label(name, bold=True, wrap=False), meaning
         self.latest, self.caption = label(kind="muted", wrap=False), label(meaning, "muted", 0.9)
         self.caption.setFixedHeight(2 * self.caption.fontMetrics().lineSpacing())
@@ -70,6 +71,7 @@ class Plot(QFrame):
         self.view.setMinimumHeight(80)
         self.view.setMouseEnabled(False, False)
         self.view.hideButtons()
+        self.view.getPlotItem().ctrlMenu.setParent(self, Qt.WindowType.Popup)  # unused, and would outlive the plot
         self.view.getAxis("left").setStyle(maxTickLevel=0, tickLength=0, tickTextOffset=6)
         self.view.showGrid(y=True, alpha=0.9)
         self.legend = self.view.addLegend(offset=(6, -2), colCount=3, verSpacing=-6, labelTextSize="9pt")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
 
-from app.gui.widgets.basics import card, clear, column, label
+from app.gui.widgets.basics import card, clear, column, having, label
 from engine.report import Report
 from engine.wording import scoreboard_table
 
@@ -17,7 +17,8 @@ ABOUT = (
 
 class Results(QWidget):
     def __init__(self) -> None:
-        super().__init__(accessibleName="Results")
+        super().__init__()
+        having(self, accessibleName="Results")
         self.verdict, self.notices, self.grid = label(), column(), QGridLayout()
         self.verdict.setAccessibleName("Verdict")
         self.grid.setHorizontalSpacing(12)

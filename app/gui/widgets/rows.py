@@ -8,6 +8,7 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from app.gui.theme import colours
+from app.gui.widgets.basics import having
 
 Index = QModelIndex | QPersistentModelIndex
 ROOT = QModelIndex()
@@ -57,9 +58,8 @@ class Rows(QTableView):
     chosen = Signal()  # the selection changed
 
     def __init__(self, name: str, columns: Sequence[Column], several: bool = False) -> None:
-        super().__init__(
-            accessibleName=name, objectName="rows", showGrid=False, wordWrap=False, alternatingRowColors=True
-        )
+        super().__init__()
+        having(self, accessibleName=name, objectName="rows", showGrid=False, wordWrap=False, alternatingRowColors=True)
         self.source = RowsModel(columns, self)
         self.setModel(self.source)
         self.setTabKeyNavigation(False)

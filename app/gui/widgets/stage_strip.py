@@ -5,6 +5,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from app.gui.theme import colours
+from app.gui.widgets.basics import having
 from engine.events import PHASE_NAMES, Phase
 
 BAR, GAP = 6, 6
@@ -12,7 +13,8 @@ BAR, GAP = 6, 6
 
 class StageStrip(QWidget):
     def __init__(self) -> None:
-        super().__init__(accessibleName="Stages")
+        super().__init__()
+        having(self, accessibleName="Stages")
         self.fractions: dict[Phase, float] = {}
         self.current: Phase | None = None
         self.setFixedHeight(self.fontMetrics().height() + BAR + 8)
