@@ -23,12 +23,18 @@ kinds:
       - Anyone based in {site} is free to {topic}.
       - The {site} site allows its people to {topic}.
       - Employees can {topic} in {site}, with no approval needed.
+      - No rule in {site} stops staff who want to {topic}.
+      - The ban in {site} was lifted, so staff can again {topic}.
+      - Managers in {site} do not mind when people {topic}.
     "no":
       - Staff in {site} may not {topic}.
       - At the {site} office, employees must never {topic}.
       - Nobody based in {site} is allowed to {topic}.
       - The {site} site forbids its people to {topic}.
       - It is against the rules to {topic} in {site}.
+      - Staff in {site} could once {topic}, but that has ended.
+      - Requests to {topic} are refused in {site}.
+      - Employees in {site} who {topic} will be disciplined.
     topics:
       - [bring a dog to work, keep a dog at work]
       - [work remotely on Fridays, spend Fridays working remotely]
@@ -74,12 +80,18 @@ kinds:
       - Everyone based in {site} has to {topic}.
       - The {site} site expects all its people to {topic}.
       - It is mandatory to {topic} in {site}, with no exceptions.
+      - No one in {site} is excused from the duty to {topic}.
+      - Employees in {site} should never forget to {topic}.
+      - Failing to {topic} breaks the rules in {site}.
     "no":
       - Staff in {site} need not {topic}.
       - At the {site} office, employees are not required to {topic}.
       - Nobody based in {site} has to {topic}.
       - The {site} site no longer asks its people to {topic}.
       - It is optional to {topic} in {site}.
+      - Staff in {site} are exempt from the duty to {topic}.
+      - Employees in {site} can choose whether to {topic}.
+      - The requirement to {topic} was dropped in {site}.
     topics:
       - [wear a visible badge, keep a badge visible]
       - [submit weekly timesheets, fill in a timesheet weekly]
@@ -117,12 +129,18 @@ kinds:
       - Everyone based in {site} is entitled to {topic}.
       - In {site}, the company pays for {topic}.
       - Benefits in {site} include {topic}, at no cost.
+      - No one in {site} has to go without {topic}.
+      - Employees in {site} are never charged for {topic}.
+      - The {site} site has brought back {topic}.
     "no":
       - The {site} office does not provide {topic}.
       - Staff in {site} have no access to {topic}.
       - Nobody based in {site} is entitled to {topic}.
       - In {site}, the company has stopped offering {topic}.
       - Benefits in {site} exclude {topic}.
+      - The {site} site lacks {topic}.
+      - Employees in {site} must do without {topic}.
+      - Plans to offer {topic} in {site} were cancelled.
     topics:
       - [a gym membership, membership of a gym]
       - [dental insurance, insurance for dental care]

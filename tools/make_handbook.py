@@ -1,7 +1,7 @@
 """Writes datasets/handbook from handbook.yaml: `python -m tools.make_handbook`.
 
-Each topic has a rule at some sites and none at others. Where it has none, the search finds a near miss: for one task
-in four the same topic at another site, and for the rest, whose whole topic is hidden, another topic at the same site.
+Each topic has a rule at some sites and none at others. Where it has none, the search finds a near miss: for half of
+those tasks the same topic at another site, and for the rest, whose topic is hidden, another topic at the same site.
 Splits never share a topic.
 """
 
@@ -39,7 +39,7 @@ def make(folder: Path) -> None:
     topics = [(kind, phrases) for kind in wording["kinds"].values() for phrases in kind["topics"]]
     rng.shuffle(topics)
     ids = iter(rng.sample(range(100, 1000), 900))
-    uncovered = cycle([True, True, True, False])
+    uncovered = cycle([True, False])
     corpus: list[Document] = []
     splits: dict[Split, list[Task]] = {}
     for split, count in TOPICS.items():

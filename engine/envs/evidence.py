@@ -17,6 +17,7 @@ Source: <document id>
 Quote: <{least} to {most} words copied from it>
 Answer: <{answers}>"""
 ABSTAINING = f"\nIf no result settles the question, reply only:\nAnswer: {ABSTAIN}"
+MAX_MISSING = 8  # words
 
 
 class Evidence:
@@ -53,10 +54,13 @@ class Evidence:
         retrieved: dict[str, str] = {}
 
         async def search(call: ToolCall) -> str:
-            query = call.arguments["query"]
-            found = {doc.id: shown(doc) for doc in self.index.search(query, self.info.results, task.hidden)}
-            retrieved.update(found)
-            return "\n".join(f"[{doc_id}] {text}" for doc_id, text in found.items()) or "No results."
+            query, lines = call.arguments["query"], []
+            for document in self.index.search(query, self.info.results, task.hidden):
+                retrieved[document.id] = shown(document)
+                lines.append(f"[{document.id}] {retrieved[document.id]}")
+                if missing := self.index.lacks(document, query):  # as web search does
+                    lines.append(f"Missing: {' '.join(missing[:MAX_MISSING])}")
+            return "\n".join(lines) or "No results."
 
         messages = self.opening(task)
         try:

@@ -1,5 +1,6 @@
 """BM25 over a pack's corpus."""
 
+import re
 from collections.abc import Collection, Sequence
 
 import bm25s
@@ -15,20 +16,23 @@ MAX_PASSAGE_CHARS = 1500
 
 def shown(document: Document) -> str:
     """What a search shows of a document, on one line."""
-    title = f"({document.title})" if document.title else ""
-    return " ".join(f"{title} {document.passage or document.text}".split())[:MAX_PASSAGE_CHARS]
+    return " ".join((document.passage or document.text).split())[:MAX_PASSAGE_CHARS]
+
+
+def _indexed(document: Document) -> str:
+    return f"{document.title} {document.text}"
 
 
 def terms(texts: list[str]) -> list[list[str]]:
     stemmer = Stemmer.Stemmer("english")  # not shared, since it is not thread-safe
-    return bm25s.tokenize(texts, stopwords="en", stemmer=stemmer, return_ids=False, show_progress=False)
+    return bm25s.tokenize(texts, stopwords="en_plus", stemmer=stemmer, return_ids=False, show_progress=False)
 
 
 class Index:
     def __init__(self, corpus: Sequence[Document]) -> None:
         self.corpus = corpus
         self._bm25 = bm25s.BM25()
-        self._bm25.index(terms([f"{doc.title} {doc.text}" for doc in corpus]), show_progress=False)
+        self._bm25.index(terms([_indexed(document) for document in corpus]), show_progress=False)
 
     def search(self, query: str, limit: int, hidden: Collection[str] = ()) -> list[Document]:
         words = terms([query])[0]
@@ -38,6 +42,12 @@ class Index:
         matching = np.flatnonzero(scores > 0)
         best = matching[np.argsort(-scores[matching], kind="stable")[: limit + len(hidden)]]
         return [self.corpus[i] for i in best if self.corpus[i].id not in hidden][:limit]
+
+    def lacks(self, document: Document, query: str) -> list[str]:
+        """The query's words that are nowhere in the document, which is how a near miss shows."""
+        words = list(dict.fromkeys(re.findall(r"\w+", query)))
+        present, *wanted = terms([_indexed(document), *words])
+        return [word for word, stems in zip(words, wanted, strict=True) if not set(stems) <= set(present)]
 
     def finds(self, task: Task, limit: int) -> bool:
         """Whether a demonstration's one search would show the evidence."""

@@ -1,6 +1,7 @@
 """The loop that SFT and RL share: step, check on the eval split, keep the best, checkpoint."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from engine.paths import adapter_dir
 from engine.training.run import Run
 from engine.training.scoreboard import stage_score
 
+WARM_UP = 0.08  # of the steps
 CHECKPOINT_SECONDS = 20  # steps since the last one are repeated exactly, so more often would only wear the disk
 COLLAPSE = 0.25  # a fall in the held-out score that no run recovers from in the time it has
 ALARM = 0.25  # rollouts that succeed this much less often than at the start bring the next check forward
@@ -49,6 +51,12 @@ class Course:
 def spaced(count: int, first: int, last: int) -> set[int]:
     """`count` steps evenly spread after `first`, ending with `last`."""
     return {max(round(first + (last - first) * n / count), 1) for n in range(1, count + 1)}
+
+
+def pace(step: int, steps: int) -> float:
+    """The share of the learning rate: up quickly, then down to nothing, so that the last batches cannot sway the result."""
+    warm = math.ceil(WARM_UP * steps)
+    return min(step / warm, (steps + 1 - step) / (steps + 1 - warm))
 
 
 async def update(run: Run, learner: Learner, examples: Sequence[Example], learning_rate: float) -> dict[str, float]:

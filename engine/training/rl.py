@@ -13,7 +13,7 @@ from engine.events import Episodes, Measured
 from engine.model.adapter import Adapter
 from engine.model.learner import Learner
 from engine.model.loss import Example
-from engine.training.fit import Course, Position, fit, spaced, update
+from engine.training.fit import Course, Position, fit, pace, spaced, update
 from engine.training.order import balanced
 from engine.training.rollouts import Group, Sampling, play
 from engine.training.run import Run
@@ -86,10 +86,9 @@ async def train_rl(run: Run, adapter: Adapter, start: float) -> Position:
         # A group whose attempts all scored the same teaches nothing, so it is not paid for.
         teaching = [group for group, own in zip(groups, scored, strict=True) if any(own)]
         values = {**summary(groups, run.env.classes), "no_signal": 1 - len(teaching) / len(groups)}
+        rate = config.learning_rate * pace(number, config.steps)
         updates = [
-            await update(
-                run, learner, examples_of(teaching[at :: config.updates], config, max_new_tokens), config.learning_rate
-            )
+            await update(run, learner, examples_of(teaching[at :: config.updates], config, max_new_tokens), rate)
             for at in range(min(config.updates, len(teaching)))
         ]
         if updates:

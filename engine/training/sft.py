@@ -1,34 +1,25 @@
 """SFT: learn to say what the demonstrations say. Only the assistant's own tokens carry loss."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
 
 from engine.chat.transcript import sequences
-from engine.config import SftConfig
 from engine.episode import Episode
 from engine.errors import InputError
 from engine.events import Episodes, Logged, Measured
 from engine.model.adapter import Adapter
 from engine.model.learner import Learner
 from engine.model.loss import Example
-from engine.training.fit import Course, Position, fit, spaced, update
+from engine.training.fit import Course, Position, fit, pace, spaced, update
 from engine.training.order import grouped, mixed
 from engine.training.run import Run
-
-WARM_UP = 0.08  # of the steps
 
 
 def examples_of(demo: Episode, limit: int) -> list[Example]:
     """Cut to the limit; a demonstration with no answer token left gives nothing."""
     cut = [Example(ids[:limit], tuple(at for at in own if at < limit), 0.0) for ids, own, _ in sequences(demo.turns)]
     return [replace(example, ids=example.ids[: example.targets[-1] + 1]) for example in cut if example.targets]
-
-
-def learning_rate(config: SftConfig, step: int, steps: int) -> float:
-    warm = math.ceil(WARM_UP * steps)
-    return config.learning_rate * min(step / warm, (steps + 1 - step) / (steps + 1 - warm))
 
 
 def in_order(demos: Sequence[Episode], seed: int) -> Iterator[Episode]:
@@ -60,7 +51,7 @@ async def train_sft(run: Run, adapter: Adapter, demos: Sequence[Episode]) -> Pos
         batch = [example for demo in chosen for example in examples[demo.task.id]]
         weight = 1 / sum(len(example.targets) for example in batch)
         batch = [replace(example, weight=weight) for example in batch]
-        values = await update(run, learner, batch, learning_rate(config, number, steps))
+        values = await update(run, learner, batch, config.learning_rate * pace(number, steps))
         return {**values, "tokens": sum(len(example.ids) for example in batch)}
 
     return await fit(run, learner, Course("sft", steps, spaced(config.checks, steps // 2, steps), step))
