@@ -30,7 +30,7 @@ INFO = PackInfo(
 )
 TOPICS: dict[Split, int] = {"probe": 20, "eval": 16, "train": 44}
 SITES_PER_CLASS: dict[Split, int] = {"probe": 2, "eval": 2, "train": 3}
-DEMOS_PER_CLASS = 16
+ABSTAINING_DEMOS = 12
 
 
 def make(folder: Path) -> None:
@@ -41,6 +41,7 @@ def make(folder: Path) -> None:
     ids = iter(rng.sample(range(100, 1000), 900))
     uncovered = cycle([True, False])
     corpus: list[Document] = []
+    forms: dict[str, str] = {}  # the template of each document
     splits: dict[Split, list[Task]] = {}
     for split, count in TOPICS.items():
         tasks = splits[split] = []
@@ -57,6 +58,7 @@ def make(folder: Path) -> None:
                     heading = f"{site}: {phrases[1 - phrases.index(said)]}"  # so that either wording finds the rule
                     aside = f" {rng.choice(wording['asides'])}" if rng.random() < 0.3 else ""
                     corpus.append(Document(f"H{next(ids)}", rule + aside, title=heading))
+                    forms[corpus[-1].id] = template
                     task = replace(task, doc_id=corpus[-1].id, quote=rule)
                 tasks.append(task)
             hidden = tuple(document.id for document in corpus[section:])
@@ -65,8 +67,10 @@ def make(folder: Path) -> None:
                     tasks[at] = replace(tasks[at], hidden=hidden)
     index = Index(corpus)
     solvable = [task for task in splits["train"] if task.answer == ABSTAIN or index.finds(task, INFO.results)]
-    by_class = [[task for task in solvable if task.answer == answer] for answer in INFO.classes]
-    demos = {task for tasks in by_class for task in rng.sample(tasks, DEMOS_PER_CLASS)}
+    # As a careful user would choose them: one demonstration for each way of stating a rule, and some abstentions.
+    rng.shuffle(solvable)
+    demos = set({forms[task.doc_id]: task for task in solvable if task.doc_id}.values())
+    demos.update([task for task in solvable if task.answer == ABSTAIN][:ABSTAINING_DEMOS])
     for tasks in splits.values():
         tasks[:] = [replace(task, demo=True) if task in demos else replace(task, query="", quote="") for task in tasks]
     write_pack(folder, INFO, sorted(corpus, key=lambda document: document.id), splits)

@@ -54,7 +54,7 @@ def spaced(count: int, first: int, last: int) -> set[int]:
 
 
 def pace(step: int, steps: int) -> float:
-    """The share of the learning rate: up quickly, then down to nothing, so that the last batches cannot sway the result."""
+    """The share of the learning rate. It falls to nothing, so that the last batches cannot sway the result."""
     warm = math.ceil(WARM_UP * steps)
     return min(step / warm, (steps + 1 - step) / (steps + 1 - warm))
 

@@ -143,7 +143,8 @@ def training():
     app.exec()
     late = np.maximum(1000 * np.diff(ticks) - 10, 0)
     print(
-        f"event-loop delay over {ticks[-1] - ticks[0]:.0f} s of training: p99 {np.percentile(late, 99):.0f} ms, worst {late.max():.0f} ms"
+        f"event-loop delay over {ticks[-1] - ticks[0]:.0f} s of training: "
+        f"p99 {np.percentile(late, 99):.0f} ms, worst {late.max():.0f} ms"
     )
     window.shut_down()
 
