@@ -63,6 +63,12 @@ class RlConfig(Section):
         default="episode", description="Divide the loss by each episode's length, the step's tokens, or a constant."
     )
     scale_advantages: bool = Field(default=True, description="Divide advantages by the spread of their group.")
+    refills: int = Field(
+        default=0, ge=0, le=8, description="Times in a step that tied groups are replaced by new tasks."
+    )
+    overlong: float = Field(
+        default=0.0, ge=0, le=1, description="The last share of a reply's token limit, which costs reward."
+    )
     updates: int = Field(default=1, ge=1, le=64, description="Updates that one step's groups are divided between.")
     checks: int = Field(default=2, ge=1, description="Times to score the eval split; the best checkpoint is kept.")
 
@@ -120,7 +126,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
 
 ALGORITHMS: dict[Algorithm, dict[str, Any]] = {
     "grpo": {},
-    "dapo": {"rl.clip_high": 0.28, "rl.average": "token", "rl.kl": 0.0},
+    "dapo": {"rl.clip_high": 0.28, "rl.average": "token", "rl.kl": 0.0, "rl.refills": 2, "rl.overlong": 0.2},
     "dr-grpo": {"rl.average": "constant", "rl.scale_advantages": False},
 }
 

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from engine.studio import Studio
 
 PackOption = Annotated[str | None, typer.Option(help="A pack's name or folder.")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", help="Any option, as rl.steps=20.")]
 
 
 def train(
@@ -22,7 +23,7 @@ def train(
     preset: Annotated[str | None, typer.Option(help="quick, balanced or deep.")] = None,
     alg: Annotated[str | None, typer.Option(help="grpo, dapo or dr-grpo.")] = None,
     seed: int | None = None,
-    assignments: Annotated[list[str] | None, typer.Option("--set", help="Any option, as rl.steps=20.")] = None,
+    assignments: Assignments = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and show the plan.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -114,3 +115,26 @@ def compare(run: RunId, question: str, as_json: Json = False) -> None:
     else:
         for stage, episode in answers.items():
             show_episode(STAGE_NAMES[stage], episode)
+
+
+def bench(
+    workload: Literal["single-turn", "agent"] = "single-turn",
+    model: Annotated[str, typer.Option(help="A Hugging Face id or a folder.")] = "",
+    layers: Annotated[int, typer.Option(help="Train the last N blocks; 0 trains them all.")] = 0,
+    prompts: Annotated[Path | None, typer.Option(help="A JSON list of user messages.")] = None,
+    steps: Annotated[int, typer.Option(min=1, help="Steps to time, after one to warm up.")] = 3,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Time whole RL steps: sampling, scoring and the update."""
+    from engine import bench as timing
+    from engine.config import parse_assignments
+
+    options = {"model": model, "lora.layers": layers, **parse_assignments(assignments or [])}
+    messages = timing.read_prompts(prompts) if prompts else []
+    with open_studio() as studio:
+        figures = studio.runtime.submit(timing.bench(studio, workload, options, messages, steps)).result()
+    if as_json:
+        say_json(figures)
+    else:
+        say_table([workload, ""], [[name.replace("_", " "), f"{value:.2f}"] for name, value in figures.items()])

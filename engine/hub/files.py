@@ -8,6 +8,7 @@ from engine.errors import InputError
 from engine.hub.shape import Shape
 
 WEIGHTS = "model.safetensors"
+GENERATIVE = ("ForCausalLM", "ForConditionalGeneration")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ def find_model(name: str, revision: str = "") -> ModelFiles:
         config = json.loads((folder / "config.json").read_bytes())
         if "model_file" in config:
             raise InputError(f"{name} needs its own code to run, and Hone never runs a repository's code.")
+        if not all(kind.endswith(GENERATIVE) for kind in config.get("architectures") or ()):
+            raise InputError(f"{name} is a {config['architectures'][0]}, not a chat model that Hone can train.")
         return ModelFiles(name, revision, folder, Shape.from_config(config), config["model_type"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(

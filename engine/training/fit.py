@@ -23,6 +23,7 @@ from engine.training.scoreboard import stage_score
 WARM_UP = 0.08  # of the steps
 CHECKPOINT_SECONDS = 20  # steps since the last one are repeated exactly, so more often would only wear the disk
 COLLAPSE = 0.25  # a fall in the held-out score that no run recovers from in the time it has
+PATIENCE = 4  # steps without one success, after which RL has nothing to build on
 ALARM = 0.25  # rollouts that succeed this much less often than at the start bring the next check forward
 
 
@@ -32,11 +33,12 @@ class Position(BaseModel):
     step: int = 0
     best: tuple[float, float] | None = None  # held-out success, then reward to break ties
     best_step: int = 0
+    hopeful: bool = False  # some rollout has succeeded
     stopped: str = ""  # why the stage ended early
 
 
 class Stop(Exception):
-    """Raised by a step that finds there is no point in going on."""
+    """There is no point in going on."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,9 @@ async def _advance(run: Run, learner: Learner, course: Course, before: Position)
         values = await course.step(step)
         values["tokens_per_second"] = values.pop("tokens") / (time.monotonic() - started)
         run.emit(Measured(course.stage, step, {**values, "memory_gb": memory_gb()}))
+        position.hopeful |= values.get("success", 1) > 0
+        if step >= PATIENCE and not position.hopeful and not course.start:
+            raise Stop("no attempt has succeeded yet, so the model needs demonstrations to learn from first")
         if step in course.checks or values.get("success", 1) < course.start * ALARM:
             score = await _check(run, learner, course, step)
             if position.best is None or score >= position.best:

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from statistics import fmean
 
 import numpy as np
 
 from engine.chat.transcript import sequences
 from engine.config import RlConfig
+from engine.episode import Episode, Score
 from engine.events import Episodes, Measured
 from engine.model.adapter import Adapter
 from engine.model.learner import Learner
@@ -20,6 +23,7 @@ from engine.training.run import Run
 from engine.training.scoreboard import answer_shares, graded
 
 TIE = 1e-9
+OVERLONG_WEIGHT = 0.2
 
 
 def advantages(group: Group, config: RlConfig) -> list[float]:
@@ -61,39 +65,58 @@ def summary(groups: Sequence[Group], classes: Sequence[str]) -> dict[str, float]
     }
 
 
+def with_length_penalty(episode: Episode, config: RlConfig, max_new_tokens: int) -> Episode:
+    """DAPO's overlong shaping: a cost that grows over the last part of a reply's allowance."""
+    over = max((len(turn.sampled) for turn in episode.turns), default=0) / max_new_tokens - (1 - config.overlong)
+    if not episode.outcome or not config.overlong or over <= 0:
+        return episode
+    score = Score("overlong", -over / config.overlong, OVERLONG_WEIGHT, "A reply came close to its token limit.")
+    return replace(episode, outcome=replace(episode.outcome, scores=(*episode.outcome.scores, score)))
+
+
+async def sample_groups(run: Run, learner: Learner, step: int) -> list[Group]:
+    """With refills, tied groups are replaced by new tasks: DAPO's dynamic sampling."""
+    config, limit = run.config.rl, run.config.episode.max_new_tokens
+    tasks = islice(
+        balanced(run.train, run.config.seed), (step - 1) * config.tasks_per_step * (1 + config.refills), None
+    )
+    groups: list[Group] = []
+    learner.forget_frozen()
+    for attempt in range(1 + config.refills):
+        if wanted := config.tasks_per_step - sum(any(advantages(group, config)) for group in groups):
+            seed = (run.config.seed, step, attempt)
+            sampling = Sampling(limit, run.plan.group_lanes, config.temperature, config.group_size, seed, step - 1)
+            played = await play(
+                run.model, learner.adapter, run.env, list(islice(tasks, wanted)), sampling, learner.frozen
+            )
+            groups += [[with_length_penalty(episode, config, limit) for episode in group] for group in played]
+    return groups
+
+
+async def rl_step(run: Run, learner: Learner, step: int) -> dict[str, float]:
+    config = run.config.rl
+    groups = await sample_groups(run, learner, step)
+    scored = [advantages(group, config) for group in groups]
+    run.emit(Episodes("rl", "train", step, tuple(chain(*groups)), tuple(chain(*scored))))
+
+    # A group whose attempts all scored the same teaches nothing, so it is not paid for.
+    teaching = [group for group, own in zip(groups, scored, strict=True) if any(own)]
+    values = {**summary(groups, run.env.classes), "no_signal": 1 - len(teaching) / len(groups)}
+    updates = []
+    for at in range(min(config.updates, len(teaching))):
+        examples = examples_of(teaching[at :: config.updates], config, run.config.episode.max_new_tokens)
+        updates.append(await update(run, learner, examples, config.learning_rate * pace(step, config.steps)))
+    if updates:
+        values |= {name: fmean(one[name] for one in updates) for name in updates[0]}
+        values["ratio_gap"] = updates[0]["ratio_gap"]  # only the first update sees the policy that sampled
+    return values
+
+
 async def train_rl(run: Run, adapter: Adapter, start: float) -> Position:
     """`start` is the adapter's held-out score, against which a collapse is judged."""
-    config, seed, max_new_tokens = run.config.rl, run.config.seed, run.config.episode.max_new_tokens
+    config = run.config.rl
     learner = await run.model.call(Learner, run.model.network, adapter, run.plan.batch_tokens, config)
-
     if start:
         run.emit(Measured("rl", 0, {"held_out": start}))
-
-    async def step(number: int) -> dict[str, float]:
-        tasks = list(
-            islice(balanced(run.train, seed), (number - 1) * config.tasks_per_step, number * config.tasks_per_step)
-        )
-        sampling = Sampling(
-            max_new_tokens, run.plan.group_lanes, config.temperature, config.group_size, (seed, number), number - 1
-        )
-        learner.forget_frozen()
-        groups = await play(run.model, learner.adapter, run.env, tasks, sampling, learner.frozen)
-        scored = [advantages(group, config) for group in groups]
-        run.emit(
-            Episodes("rl", "train", number, tuple(e for g in groups for e in g), tuple(a for g in scored for a in g))
-        )
-
-        # A group whose attempts all scored the same teaches nothing, so it is not paid for.
-        teaching = [group for group, own in zip(groups, scored, strict=True) if any(own)]
-        values = {**summary(groups, run.env.classes), "no_signal": 1 - len(teaching) / len(groups)}
-        rate = config.learning_rate * pace(number, config.steps)
-        updates = [
-            await update(run, learner, examples_of(teaching[at :: config.updates], config, max_new_tokens), rate)
-            for at in range(min(config.updates, len(teaching)))
-        ]
-        if updates:
-            values |= {name: fmean(one[name] for one in updates) for name in updates[0]}
-            values["ratio_gap"] = updates[0]["ratio_gap"]  # only the first update sees the policy that sampled
-        return values
-
-    return await fit(run, learner, Course("rl", config.steps, spaced(config.checks, 0, config.steps), step, start))
+    checks = spaced(config.checks, 0, config.steps)
+    return await fit(run, learner, Course("rl", config.steps, checks, partial(rl_step, run, learner), start))

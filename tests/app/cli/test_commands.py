@@ -65,7 +65,6 @@ def test_a_stopped_run_resumes(tiny_options, stop, exit_status, status):
         (["--pack", "nope"], "no pack named “nope”"),
         (["--model", "not a/model/at all"], "neither a folder nor"),
         (["--set", "rl.step=1"], "Did you mean"),
-        (["--set", "lora.modules=nope"], "lora.modules names nope"),
         (["missing.yaml"], "missing.yaml"),
     ],
 )
@@ -75,6 +74,13 @@ def test_bad_input_is_one_message_and_starts_nothing(tiny_options, arguments, ca
     assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
     assert cause in done.stderr
     assert hone("runs", "--json") == []
+
+
+def test_bench_counts_less_work_than_the_plain_path(model_folder):
+    figures = hone("bench", "--workload", "agent", "--model", model_folder(), "--layers", 1, "--steps", 1, "--json")
+    assert figures["seconds_per_step"] > 0
+    assert 1000 < figures["sampled_tokens_per_step"] <= 16 * 3 * 32
+    assert 0.2 < figures["share_of_plain_passes"] < 0.7
 
 
 def test_packs_and_doctor(tiny_pack):

@@ -116,7 +116,9 @@ def test_a_checkpoint_that_cannot_be_written_leaves_the_one_before(tmp_path):
 
 
 def test_sft_can_be_off_and_qwen3_trains_in_four_bits(train, model_folder):
-    assert list(train(sft__enabled=False, rl__steps=1).scoreboard) == ["base", "rl"]
+    alone = train(sft__enabled=False, rl__steps=50)
+    assert (alone.rl_steps_done, alone.gate.released) == (4, None)
+    assert "needs demonstrations" in alone.gate.reason
     report = train(model=str(model_folder("qwen3")), weights="4bit", sft__epochs=2, rl__steps=1, lora__layers=1)
     assert (report.status, list(report.scoreboard)) == ("finished", ["base", "sft", "rl"])
 
@@ -130,7 +132,7 @@ def test_long_demonstrations_are_cut_and_the_loss_is_reported(train, store):
 
 
 def test_rl_that_diverges_ends_in_a_verdict(train):
-    report = train(rl__learning_rate=1e30, rl__steps=6, rl__checks=1)
+    report = train(rl__learning_rate=1e30, rl__steps=3, rl__checks=3)
     assert report.status == "finished"
     assert report.gate.released != "rl"
     assert "lower learning rate" in report.gate.reason

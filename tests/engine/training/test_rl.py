@@ -9,6 +9,7 @@ from engine.events import Episodes, Measured
 from engine.model.adapter import load_adapter
 from engine.paths import adapter_dir
 from engine.planning.memory import Plan
+from engine.training import rl
 from engine.training.notices import Notices
 from engine.training.rl import advantages, examples_of, train_rl
 from engine.training.run import Run
@@ -87,6 +88,19 @@ def test_before_an_update_the_ratio_is_one_and_kl_starts_from_the_sft_adapter(lo
     assert steps[0]["kl"] < 1e-7 < 1e-4 < steps[-1]["kl"]
     rollouts = [e for e in events if isinstance(e, Episodes) and e.split == "train"]
     assert [{turn.version for episode in e.episodes for turn in episode.turns} for e in rollouts] == [{0}, {1}, {2}]
+
+
+def test_dapo_refills_tied_groups_up_to_its_cap_and_charges_for_long_replies(load, tmp_path, monkeypatch):
+    def rollouts():
+        _, events = practise(load(), tmp_path / str(len(list(tmp_path.iterdir()))), steps=1, refills=2, overlong=0.5)
+        return next(event.episodes for event in events if isinstance(event, Episodes))
+
+    assert len(rollouts()) == 4 * 8
+    monkeypatch.setattr(rl, "TIE", 9)  # every group is tied
+    tied = rollouts()
+    assert len(tied) == 3 * 4 * 8
+    assert (tied[0].outcome.scores[-1].name, tied[0].outcome.scores[-1].value) == ("overlong", -1)
+    assert rl.with_length_penalty(rollout(1, 5), RlConfig(overlong=0.5), 10).outcome.reward == 1
 
 
 def test_later_updates_of_a_step_are_clipped(load, tmp_path):

@@ -1,0 +1,154 @@
+"""Times whole RL steps, through the pipeline's own sampler and trainer, on made-up workloads."""
+
+import asyncio
+import json
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Literal
+
+from engine.config import make_config
+from engine.envs.protocol import Policy, Scripted, Tool
+from engine.episode import Episode, Message, Outcome, Score, Task
+from engine.errors import InputError
+from engine.events import Episodes, Event
+from engine.hub.files import find_model
+from engine.packs.library import load_pack
+from engine.planning.memory import make_plan
+from engine.planning.preflight import check_machine
+from engine.planning.workload import Workload
+from engine.studio import Studio
+
+Name = Literal["single-turn", "agent"]
+
+WARM_UP_STEPS = 1
+
+
+@dataclass(frozen=True)
+class Setting:
+    tasks: int
+    group: int
+    turns: int
+    new_tokens: int
+    system: int  # tokens, as are the next two
+    question: int
+    result: int
+
+
+WORKLOADS: dict[Name, Setting] = {
+    "single-turn": Setting(tasks=2, group=8, turns=1, new_tokens=48, system=0, question=355, result=0),
+    "agent": Setting(tasks=4, group=4, turns=3, new_tokens=32, system=200, question=20, result=150),
+}
+
+
+def varied_reward(text: str) -> float:
+    """Differs within every group, so that no group is skipped."""
+    return zlib.crc32(text.encode()) / 2**32
+
+
+class Turns:
+    """Replies alternate with the task's tool results, whatever the model says."""
+
+    classes: Sequence[str] = ()
+    tools: Sequence[Tool] = ()
+
+    def __init__(self, system: str, results: dict[str, list[str]]) -> None:
+        self.system, self.results = system, results
+
+    def opening(self, task: Task) -> list[Message]:
+        return [*([Message("system", self.system)] if self.system else []), Message("user", task.question)]
+
+    def expert(self, task: Task) -> Policy:
+        return Scripted([Message("assistant")])
+
+    async def run(self, task: Task, policy: Policy) -> Episode:
+        messages = self.opening(task)
+        messages.append((await policy.reply(messages, ())).message)
+        for result in self.results[task.id]:
+            messages.append(Message("tool", result))
+            messages.append((await policy.reply(messages, ())).message)
+        score = Score(
+            "varied", varied_reward("".join(message.content for message in messages)), 1, "A hash of the text."
+        )
+        return Episode(task, tuple(messages), "answered", Outcome(True, (score,)))
+
+
+def filler(tokenizer: Any, tokens: int, number: int) -> str:
+    """So many tokens of the handbook's prose, from a different place for each number."""
+    corpus = load_pack("handbook").corpus
+    text = " ".join(corpus[(37 * number + at) % len(corpus)].text for at in range(tokens // 8 + 1))
+    return tokenizer.decode(tokenizer.encode(text, add_special_tokens=False)[:tokens])
+
+
+def made_up_prompts(tokenizer: Any, setting: Setting, count: int) -> list[str]:
+    return [f"{filler(tokenizer, setting.question - 8, n)}\nSummarise these rules in detail." for n in range(count)]
+
+
+def read_prompts(path: Path) -> list[str]:
+    try:
+        prompts = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the prompts in {path}: {error}") from None
+    if not (isinstance(prompts, list) and prompts and all(isinstance(prompt, str) for prompt in prompts)):
+        raise InputError(f"{path} must hold a JSON list of user messages.")
+    return prompts
+
+
+async def bench(
+    studio: Studio, name: Name, options: dict[str, Any], prompts: Sequence[str], steps: int
+) -> dict[str, Any]:
+    setting, machine = WORKLOADS[name], await studio.machine()
+    check_machine(machine).refuse_failures()
+    fixed = {"lora.rank": 8, "lora.layers": 0, "rl.kl": 0, "rl.entropy": 0, "rl.learning_rate": 1e-5}
+    shaped = {
+        "rl.tasks_per_step": setting.tasks,
+        "rl.group_size": setting.group,
+        "episode.max_new_tokens": setting.new_tokens,
+    }
+    config = make_config({**fixed, **shaped, "rl.steps": WARM_UP_STEPS + steps, **options})
+    files = await asyncio.to_thread(find_model, config.model or machine.default_model)
+    model = await studio.load(files, config.weights)
+    from engine.model.device import take_peak_gb
+    from engine.model.learner import Learner
+    from engine.training.rl import rl_step
+    from engine.training.run import Run
+
+    tokenizer, count = model.renderer.tokenizer, config.rl.tasks_per_step * config.rl.steps
+    prompts = prompts or made_up_prompts(tokenizer, setting, count)
+    tasks = [Task(str(number), prompt) for number, prompt in enumerate(prompts)]
+    results = {
+        t.id: [filler(tokenizer, setting.result, 100 + 3 * int(t.id) + n) for n in range(setting.turns - 1)]
+        for t in tasks
+    }
+    sampled = setting.turns * config.episode.max_new_tokens
+    own = max(len(tokenizer.encode(prompt)) for prompt in prompts) + sampled + (setting.turns - 1) * setting.result
+    plan = make_plan(files.shape, machine, config, Workload(setting.system, own, sampled, 0, 0, 0))
+
+    played: list[Episode] = []
+
+    def emit(event: Event) -> None:
+        played.extend(event.episodes if isinstance(event, Episodes) else ())
+
+    env = Turns(filler(tokenizer, setting.system, 99), results)
+    run = Run(config, env, tasks, (), model, plan, Path(), emit, lambda *_: None)
+    adapter = await model.call(model.network.new_adapter, config.lora, config.seed)
+    learner = await model.call(Learner, model.network, adapter, plan.batch_tokens, config.rl)
+    seconds, passes = [], 0
+    for step in range(1, config.rl.steps + 1):
+        if step == WARM_UP_STEPS + 1:
+            played, seconds, passes = [], [], model.network.passes
+        started = time.perf_counter()
+        await rl_step(run, learner, step)
+        seconds.append(time.perf_counter() - started)
+    # On the plain path each episode goes forward to be sampled, then forward and back to be trained.
+    tokens = sum(sum(len(turn.added) + len(turn.sampled) for turn in episode.turns) - 1 for episode in played)
+    return {
+        "seconds_per_step": fmean(seconds),
+        "peak_gb": take_peak_gb(),
+        "sampled_tokens_per_step": sum(len(turn.sampled) for episode in played for turn in episode.turns) / steps,
+        "share_of_plain_passes": (model.network.passes - passes)
+        / (tokens * (2 * model.network.depth + adapter.layers)),
+    }
