@@ -8,8 +8,8 @@ from engine.hub.shape import Shape
 from engine.planning.machine import Machine
 from engine.planning.workload import Workload
 
-PROCESS_GB = 0.65  # Python, its libraries, the tokenizer, MLX's buffer cache and the output head's chunk
-WORKING_GB = 2.0  # for batches, or as much as a large model itself takes: more is hardly faster
+PROCESS_GB = 0.5  # Python, its libraries, the tokenizer, MLX's buffer cache and the output head's chunk
+WORKING_GB = 1.8  # for batches, or as much as a large model itself takes: more is hardly faster
 SHARE = 0.6  # of the machine, so that it stays usable
 USABLE = 0.85  # of the machine, beyond which it swaps
 MAX_BATCH_TOKENS, MAX_LANES = 2048, 64
@@ -42,7 +42,7 @@ def costs(shape: Shape, machine: Machine, config: RunConfig) -> Costs:
     attention = (shape.heads + shape.kv_heads) * shape.head_dim
     adapter = trained * config.lora.rank * (7 * shape.hidden + 2 * attention + 3 * shape.intermediate) * 4e-9
     # What the backward pass keeps of one token in one block: its activations, and its attention weights.
-    kept = number * (5 * shape.hidden + 3 * attention + 4 * shape.intermediate) + 4 * shape.heads * 300
+    kept = number * (7 * shape.hidden + 4 * attention + 5 * shape.intermediate) + 4 * shape.heads * 300
     return Costs(
         fixed=PROCESS_GB + weights + 8 * adapter,  # the adapter, its reference, gradients, Adam, and a snapshot
         trained_token=kept * trained * 1e-9,

@@ -13,9 +13,10 @@ if sys.platform == "linux":  # the same BLAS as Hone, or the comparison would on
     ctypes.CDLL("libopenblas.so.0", ctypes.RTLD_GLOBAL)
 
 import mlx.core as mx
-from datasets import Dataset
 from unsloth_zoo.mlx.loader import FastMLXModel
 from unsloth_zoo.mlx.trainer import MLXGRPOConfig, MLXGRPOTrainer
+
+from datasets import Dataset
 
 folder, prompts, layers, steps = sys.argv[1], json.loads(sys.stdin.read()), int(sys.argv[2]), int(sys.argv[3])
 scored, sampled = [], []
