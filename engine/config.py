@@ -48,12 +48,12 @@ class SftConfig(Section):
 
 class RlConfig(Section):
     enabled: bool = Field(default=True, description="Practise on the training tasks and learn from the reward.")
-    steps: int = Field(default=6, ge=1, le=100_000, description="Rounds of sampling and updating.")
+    steps: int = Field(default=5, ge=1, le=100_000, description="Rounds of sampling and updating.")
     tasks_per_step: int = Field(default=12, ge=1, le=1024, description="Tasks tried in one step.")
     group_size: int = Field(
         default=6, ge=2, le=64, description="Attempts at each task, which are compared with each other."
     )
-    learning_rate: float = Field(default=2e-4, gt=0, description="Peak size of an update; it warms up, then falls.")
+    learning_rate: float = Field(default=5e-5, gt=0, description="Peak size of an update; it warms up, then falls.")
     temperature: float = Field(default=1.0, ge=0.05, le=4, description="Randomness of the attempts.")
     clip_low: float = Field(default=0.2, gt=0, lt=1, description="How far one step may lower a token's probability.")
     clip_high: float = Field(default=0.2, gt=0, description="How far one step may raise a token's probability.")
@@ -70,7 +70,7 @@ class RlConfig(Section):
         default=0.0, ge=0, le=1, description="The last share of a reply's token limit, which costs reward."
     )
     updates: int = Field(default=1, ge=1, le=64, description="Updates that one step's groups are divided between.")
-    checks: int = Field(default=2, ge=1, description="Times to score the eval split; the best checkpoint is kept.")
+    checks: int = Field(default=1, ge=1, description="Times to score the eval split; the best checkpoint is kept.")
 
 
 class EpisodeConfig(Section):

@@ -66,7 +66,8 @@ def _follow(studio: "Studio", starting: Coroutine[Any, Any, str], as_json: bool)
     with progress_bars() as bars:
         studio.listeners.append(RunView(bars))
         run_id = studio.runtime.submit(starting).result()
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, signal.default_int_handler)
         try:
             err.print(f"Run {run_id}")
             report = studio.runtime.submit(studio.wait(run_id)).result()

@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from jinja2 import TemplateError
+
 from engine.chat.calls import PLAIN, CallFormat, Schemas, describe_plain, write_plain
 from engine.episode import Message
 from engine.errors import InputError
@@ -45,7 +47,7 @@ class Renderer:
         """What comes between a sampled reply and the next: the rest of its ending, `following`, and a new header."""
         text = self._render([QUESTION, Message("assistant", MARK), *following], tools, prompt=True)
         ids = self._encode(text.partition(MARK)[2])
-        return ids[1:] if reply[-1] in self.stops and ids[0] in self.stops else ids
+        return ids[1:] if self.stops.intersection(reply[-1:]) and ids[0] in self.stops else ids
 
     def spell(self, reply: Message, tools: Schemas) -> list[int]:
         """The ids that a model would sample to say this, stop token included. For demonstrations."""
@@ -62,13 +64,16 @@ class Renderer:
         return Message("assistant", self._broken.sub("", message.content), message.calls)
 
     def _render(self, messages: Sequence[Message], tools: Schemas, prompt: bool = False) -> str:
-        return self.tokenizer.apply_chat_template(
-            self._native(messages) if self.native else self._plain(messages),
-            tools=list(tools) if self.native and tools else None,
-            add_generation_prompt=prompt,
-            enable_thinking=False,
-            tokenize=False,
-        )
+        try:
+            return self.tokenizer.apply_chat_template(
+                self._native(messages) if self.native else self._plain(messages),
+                tools=list(tools) if self.native and tools else None,
+                add_generation_prompt=prompt,
+                enable_thinking=False,
+                tokenize=False,
+            )
+        except TemplateError as error:
+            raise InputError(f"This model's chat template refuses the conversation: {error}") from error
 
     def _native(self, messages: Sequence[Message]) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = []

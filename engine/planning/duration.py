@@ -21,9 +21,7 @@ def phase_work(config: RunConfig, shape: Shape, work: Workload) -> dict[Phase, f
     """For each phase that will run, in units of one token forward through the whole model."""
     trained = min(config.lora.layers or shape.layers, shape.layers) / shape.layers
     check = min(config.eval_tasks, work.checks) * work.own
-    phases: dict[Phase, float] = {
-        "base-eval": work.probe * (work.own - work.sampled + config.episode.max_new_tokens) / 2
-    }
+    phases: dict[Phase, float] = {"base-eval": work.probe * (work.own - work.sampled + config.episode.max_new_tokens)}
     if config.sft.enabled and work.demos:
         tokens = config.sft.steps(work.demos) * (work.shared + config.sft.batch_size * work.own)
         unfrozen = min(tokens, work.demos * work.own) * (1 - trained)

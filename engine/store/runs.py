@@ -138,9 +138,10 @@ class Store:
 
     def _report(self, row: RunRow) -> Report:
         report = Report.model_validate(row, from_attributes=True)
-        report.created = report.created.replace(tzinfo=UTC)
         if report.status == "running" and not _is_claimed(row.id):
-            report.status = "interrupted"
+            report = Report.model_validate(self._find(row.id) or row, from_attributes=True)  # it may just have ended
+            report.status = "interrupted" if report.status == "running" else report.status
+        report.created = report.created.replace(tzinfo=UTC)
         return report
 
     def _update(self, run_id: str, **values: Any) -> None:

@@ -8,9 +8,12 @@ import pytest
 
 from engine.config import LoraConfig, RlConfig
 from engine.model import gradient, kernels
+from engine.model.draw import Request
 from engine.model.learner import Learner
 from engine.model.loss import Example
+from engine.model.network import Network
 from engine.model.plain import plain_logits
+from engine.model.sampler import Sampler
 from engine.model.tree import Tree, fill_trees
 from tests.tiny import stirred
 
@@ -63,6 +66,28 @@ def test_tree_gradient_equals_plain(load, monkeypatch, kind, four_bit, rl, layer
     )
     assert np.linalg.norm(fast - plain) < 1e-4 * np.linalg.norm(plain)
     assert fast_values == pytest.approx(plain_values, rel=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(mx.float32, 1e-4), (mx.bfloat16, 0.1)])
+def test_the_branches_that_a_gpu_takes_agree_too(model_folder, monkeypatch, dtype, tolerance):
+    """4-bit weights, 16-bit activations and MLX's own kernels."""
+    monkeypatch.setattr(kernels, "CPU_KERNELS", False)
+    monkeypatch.setattr("engine.model.network.ON_GPU", True)
+    network = Network(model_folder("qwen3"))
+    network.model.set_dtype(dtype)
+    (fast, _), (plain, _) = both_ways(network, monkeypatch, LoraConfig(layers=2), None, 200, branching()[:3])
+    assert np.linalg.norm(fast - plain) < tolerance * np.linalg.norm(plain)
+
+    monkeypatch.setattr("engine.model.lanes.MAX_GAP", 1000)
+    requests = [Request(list(range(10, 30 + n)), 4 * n, 0, 5 + 4 * n, np.random.default_rng(n)) for n in range(3)]
+    sampler = Sampler(network, None, 1.0, 9, range(10, 20))
+    sampler.step(requests)
+    while sampler.active:
+        sampler.step()
+    for request in requests:
+        logits = plain_logits(network, request.ids[:-1], 1)[-len(request.sampled) :]
+        expected = np.array(logits - mx.logsumexp(logits, axis=1, keepdims=True))[range(len(logits)), request.sampled]
+        assert request.logprobs == pytest.approx(expected, abs=tolerance)
 
 
 def test_only_sampled_tokens_carry_loss(load):
