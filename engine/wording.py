@@ -14,17 +14,20 @@ class Curve(NamedTuple):
     title: str
     stages: tuple[Stage, ...]
     meaning: str
+    share: bool = False
 
 
 CURVES = {
     "reward": Curve("Reward", ("rl",), "The mean score of RL's attempts. It should drift upwards."),
-    "loss": Curve("Loss", ("sft", "rl"), "Should fall during SFT. In RL it stays near zero, which is normal."),
-    "held_out": Curve("Held-out score", ("sft", "rl"), "Success on tasks that are never trained on."),
+    "loss": Curve("Loss", ("sft", "rl"), "Should fall in SFT. Near zero is normal in RL."),
+    "held_out": Curve("Held-out score", ("sft", "rl"), "Success on tasks that are never trained on.", True),
     "length": Curve("Length", ("rl",), "Tokens that the model writes in one attempt."),
     "kl": Curve("KL", ("rl",), "How far RL has moved the model from where it started."),
     "entropy": Curve("Entropy", ("rl",), "How varied the attempts are. At zero, RL has nothing to compare."),
     "ratio_gap": Curve("Ratio gap", ("rl",), "Disagreement between sampling and training. It should be tiny."),
-    "no_signal": Curve("Groups with no signal", ("rl",), "The share of tasks whose attempts all scored the same."),
+    "no_signal": Curve(
+        "Groups with no signal", ("rl",), "The share of tasks whose attempts all scored the same.", True
+    ),
     "tokens_per_second": Curve("Tokens per second", ("sft", "rl"), "Episode tokens handled, shared ones included."),
     "memory_gb": Curve("Memory", ("sft", "rl"), "In use at the end of each step, in GB."),
 }
@@ -35,7 +38,7 @@ def option_text(value: object) -> str:
 
 
 def part_name(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return {"correct": "Correctness", "grounded": "Grounding"}.get(name, name.replace("_", " ").capitalize())
 
 
 def duration(seconds: float) -> str:

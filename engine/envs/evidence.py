@@ -7,8 +7,8 @@ from engine.envs.evidence_grader import MAX_QUOTE_WORDS, MIN_QUOTE_WORDS, grade
 from engine.envs.loop import ToolFailure, tool_loop
 from engine.envs.protocol import Policy, Scripted, Tool
 from engine.episode import Episode, Message, Task, ToolCall
-from engine.packs.pack import ABSTAIN, Pack
-from engine.packs.search import Index, shown
+from engine.packs.pack import ABSTAIN, Document, Pack
+from engine.packs.search import Index, lacks, shown
 
 # Every model, trained or not, gets exactly this.
 INSTRUCTIONS = """\
@@ -18,6 +18,12 @@ Quote: <{least} to {most} words copied from it>
 Answer: <{answers}>"""
 ABSTAINING = f"\nIf no result settles the question, reply only:\nAnswer: {ABSTAIN}"
 MAX_MISSING = 8  # words
+
+
+def _missing_line(document: Document, query: str) -> list[str]:
+    """As a web search shows it. Without this cue a small model does not learn when to abstain."""
+    missing = lacks(document, query)
+    return [f"Missing: {' '.join(missing[:MAX_MISSING])}"] if missing else []
 
 
 class Evidence:
@@ -57,10 +63,8 @@ class Evidence:
             query, lines = call.arguments["query"], []
             for document in self.index.search(query, self.info.results, task.hidden):
                 retrieved[document.id] = shown(document)
-                lines.append(f"[{document.id}] {retrieved[document.id]}")
-                if missing := self.index.lacks(document, query):  # as web search does
-                    lines.append(f"Missing: {' '.join(missing[:MAX_MISSING])}")
-            return "\n".join(lines) or "No results."
+                lines += [f"[{document.id}] {retrieved[document.id]}", *_missing_line(document, query)]
+            return "\n".join(lines or ["No results.", *_missing_line(Document("", ""), query)])
 
         messages = self.opening(task)
         try:

@@ -70,7 +70,7 @@ def _rate(name: str, shape: Shape, state: State, added: bool, machine: Machine, 
     )
     if needed > budget:
         rating = "tight" if not config.memory_gb and needed <= USABLE * machine.memory_gb else "too large"
-    context = max(min(int((budget - cost.fixed) / cost.trained_token), shape.context), 0)
+    context = cost.longest_episode(max(budget, needed) - cost.fixed, shape.context) if rating != "too large" else 0
     return Entry(name, shape, rating, needed, context, speed, name in measured_speeds(), state, added)
 
 

@@ -28,6 +28,13 @@ def terms(texts: list[str]) -> list[list[str]]:
     return bm25s.tokenize(texts, stopwords="en_plus", stemmer=stemmer, return_ids=False, show_progress=False)
 
 
+def lacks(document: Document, query: str) -> list[str]:
+    """The query's words that are nowhere in the document, which is how a near miss shows."""
+    words = list(dict.fromkeys(re.findall(r"\w+", query)))
+    present, *wanted = terms([_indexed(document), *words])
+    return [word for word, stems in zip(words, wanted, strict=True) if not set(stems) <= set(present)]
+
+
 class Index:
     def __init__(self, corpus: Sequence[Document]) -> None:
         self.corpus = corpus
@@ -42,12 +49,6 @@ class Index:
         matching = np.flatnonzero(scores > 0)
         best = matching[np.argsort(-scores[matching], kind="stable")[: limit + len(hidden)]]
         return [self.corpus[i] for i in best if self.corpus[i].id not in hidden][:limit]
-
-    def lacks(self, document: Document, query: str) -> list[str]:
-        """The query's words that are nowhere in the document, which is how a near miss shows."""
-        words = list(dict.fromkeys(re.findall(r"\w+", query)))
-        present, *wanted = terms([_indexed(document), *words])
-        return [word for word, stems in zip(words, wanted, strict=True) if not set(stems) <= set(present)]
 
     def finds(self, task: Task, limit: int) -> bool:
         """Whether a demonstration's one search would show the evidence."""

@@ -19,7 +19,7 @@ class Machine(BaseModel):
     system: str
     chip: str
     cores: int
-    memory_gb: float  # the device's own on CUDA; otherwise the machine's
+    memory_gb: float  # the device's own on CUDA; otherwise the machine's, counted as it was sold
     device: Literal["Metal", "CUDA", "CPU"]
     gflops: float  # measured
 
@@ -38,7 +38,7 @@ def detect() -> Machine:
         system=platform.platform(terse=True),
         chip=str(about.get("device_name") or _processor()),
         cores=psutil.cpu_count() or 1,
-        memory_gb=int(about.get("total_memory") or psutil.virtual_memory().total) / 1e9,
+        memory_gb=int(about.get("total_memory") or psutil.virtual_memory().total) / 2**30,
         device=device.kind(),
         gflops=device.gflops(),
     )

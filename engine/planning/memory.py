@@ -1,6 +1,7 @@
 """Batch sizes from the machine's memory and the model, and what they should come to."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass
 
 from engine.config import RunConfig
@@ -28,8 +29,16 @@ class Costs:
     """In GB."""
 
     fixed: float
-    trained_token: float
+    activations: float  # kept for the backward pass, for each token
+    attention: float  # the same, for each pair of tokens
     cached_token: float
+
+    def trained_token(self, length: float) -> float:
+        """In an episode of that length. A token attends to half of it, and to its neighbours in the batch."""
+        return self.activations + self.attention * max(length / 2 + 50, 300)
+
+    def longest_episode(self, room: float, limit: int) -> int:
+        return bisect_right(range(1, limit + 1), room, key=lambda length: length * self.trained_token(length))
 
 
 def costs(shape: Shape, machine: Machine, config: RunConfig) -> Costs:
@@ -41,11 +50,11 @@ def costs(shape: Shape, machine: Machine, config: RunConfig) -> Costs:
     trained = min(config.lora.layers or shape.layers, shape.layers)
     attention = (shape.heads + shape.kv_heads) * shape.head_dim
     adapter = trained * config.lora.rank * (7 * shape.hidden + 2 * attention + 3 * shape.intermediate) * 4e-9
-    # What the backward pass keeps of one token in one block: its activations, and its attention weights.
-    kept = number * (7 * shape.hidden + 4 * attention + 5 * shape.intermediate) + 4 * shape.heads * 300
+    kept = number * (7 * shape.hidden + 4 * attention + 5 * shape.intermediate)
     return Costs(
         fixed=PROCESS_GB + weights + 8 * adapter,  # the adapter, its reference, gradients, Adam, and a snapshot
-        trained_token=kept * trained * 1e-9,
+        activations=kept * trained * 1e-9,
+        attention=4 * shape.heads * trained * 1e-9,
         cached_token=2 * number * shape.layers * shape.kv_heads * shape.head_dim * 1e-9,
     )
 
@@ -59,11 +68,11 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload)
     cost = costs(shape, machine, config)
     room = min(budget_gb(machine, config) - cost.fixed, max(WORKING_GB, cost.fixed))
     episode = work.shared + work.own
-    batch_tokens = int(min(max(room / cost.trained_token, episode), MAX_BATCH_TOKENS))
+    batch_tokens = int(min(max(room / cost.trained_token(episode), episode), MAX_BATCH_TOKENS))
     # Every lane is as long as the longest, so each is planned for replies that run to their limit.
     lane = (work.own + 2 * config.episode.max_new_tokens) * cost.cached_token
     group_lane = (work.own + config.rl.group_size * 1.5 * config.episode.max_new_tokens) * cost.cached_token
     lanes = int(min(max(room / lane, 1), MAX_LANES))
     group_lanes = int(min(max(room / group_lane, 1), MAX_LANES, config.rl.tasks_per_step))
-    working = max(batch_tokens * cost.trained_token, lanes * lane, group_lanes * group_lane)
+    working = max(batch_tokens * cost.trained_token(episode), lanes * lane, group_lanes * group_lane)
     return Plan(batch_tokens, lanes, group_lanes, math.floor(100 * (cost.fixed + working)) / 100)

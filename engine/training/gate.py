@@ -60,5 +60,7 @@ def decide(probes: Mapping[Stage, Sequence[Episode]], remark: str = "") -> Gate:
             standing = stage
     released = None if standing == "base" else standing
     why = [comparison.reason for comparison in comparisons] or ["nothing was trained"]
-    reason = f"{NAMES[released]} is released: {why[-1]}." if released else f"Nothing is released: {'; '.join(why)}."
+    if len(comparisons) > 1 and comparisons[0].passed:  # the last comparison is the news
+        why[0] = f"SFT beat the base model by {100 * comparisons[0].gain:.1f} points"
+    reason = f"{NAMES[released] if released else 'Nothing'} is released: {'; '.join(why)}."
     return Gate(released=released, reason=f"{reason} {remark}".strip(), comparisons=comparisons)

@@ -38,7 +38,7 @@ class ModelsPage(Page):
             Column("For training", lambda m: m.rating.capitalize(), 13, lambda m: RATING_COLOURS.get(m.rating)),
             Column("Memory", lambda m: f"{m.memory_gb:.1f} GB", 9),
             Column("Context", lambda m: f"{m.context:,}" if m.context else "–", 8),
-            Column("Tokens/s", lambda m: f"{'' if m.measured else '~'}{m.speed:,.0f}", 9),
+            Column("Tokens/s", lambda m: f"{'' if m.measured else '~'}{m.speed:,.0f}" if m.context else "–", 9),
             Column("Size", lambda m: f"{m.shape.stored_gb:.1f} GB", 8),
             Column("State", lambda m: "Downloading" if m.name == self.downloading else STATES[m.state], 12),
         ]

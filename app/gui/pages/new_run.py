@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFormLayout, QGridLayout, QLabel, QToolButton
+from PySide6.QtWidgets import QGridLayout, QLabel, QToolButton
 
 from app.gui.pages.page import Page
 from app.gui.theme import glyph
@@ -41,9 +41,9 @@ INTRO = (
     "and releases only what proves better. It all happens on this machine."
 )
 PRESETS = {
-    "quick": "A first result, soon.",
-    "balanced": "More practice, checked more often.",
-    "deep": "The most practice. Leave it running.",
+    "quick": "a first result",
+    "balanced": "more practice, checked more often",
+    "deep": "the most practice; leave it running",
 }
 SIGNS = {"pass": ("check-circle-fill", "good"), "warn": ("warning-fill", "warn"), "fail": ("x-circle-fill", "bad")}
 
@@ -59,10 +59,12 @@ class NewRunPage(Page):
         self.pack, self.model = narrow(choice("Pack")), narrow(choice("Model"))
         self.preset = choice("Preset", [(f"{name.capitalize()}: {about}", name) for name, about in PRESETS.items()])
         self.about, self.note = label(kind="muted", size=0.9), label(kind="notice")
-        form = QFormLayout(fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
-        form.setLabelAlignment(Qt.AlignmentFlag.AlignRight)
-        for name, widget in (("Pack", self.pack), ("", self.about), ("Model", self.model), ("Preset", self.preset)):
-            form.addRow(name, widget)
+        form = QGridLayout()
+        form.setColumnStretch(1, 1)
+        fields = {"Pack": self.pack, "": self.about, "Model": self.model, "Preset": self.preset}
+        for y, (name, widget) in enumerate(fields.items()):
+            form.addWidget(label(name, wrap=False), y, 0, Qt.AlignmentFlag.AlignRight)
+            form.addWidget(widget, y, 1)
 
         self.options = OptionsForm()
         self.advanced = holder(column(self.options, row(button("Reset to Preset", self._reset), None)))
@@ -73,6 +75,7 @@ class NewRunPage(Page):
         self.unfold.toggled.connect(self.restyle)
         self.grid = QGridLayout()
         self.grid.setColumnStretch(2, 1)
+        self.grid.setHorizontalSpacing(12)
         self.estimate, self.start = label(bold=True), button("Start", self._start)
         self.start.setDefault(True)
         self.start.setMinimumWidth(110)

@@ -24,6 +24,7 @@ class PlaygroundPage(Page):
         super().__init__(window)
         self.run_id = ""
         self.trained: list[Stage] = []
+        self.titles = STAGE_NAMES
         self.answers: Answers = {}
         self.kept: dict[int, Answers] = {}
         self.views: dict[Stage, EpisodeView] = {}
@@ -61,7 +62,11 @@ class PlaygroundPage(Page):
         self.show_empty(report is None)
         if self.app.run_id != self.run_id:
             self._stop()
-            self.run_id, self.answers = self.app.run_id, {}
+            self.run_id, self.answers, self.trained = self.app.run_id, {}, []
+            self.with_sft.setChecked(bool(report and report.gate.released == "sft"))
+        self.titles = {
+            s: name + ", released" * bool(report and report.gate.released == s) for s, name in STAGE_NAMES.items()
+        }
         if report:
 
             def read(studio: "Studio") -> tuple[list[Stage], list[str], dict[int, Answers]]:
@@ -94,7 +99,7 @@ class PlaygroundPage(Page):
     def _arrange(self, hint: str = HINT) -> None:
         wanted = self.with_sft.isChecked() or "rl" not in self.trained
         stages = [stage for stage in self.trained if stage != "sft" or wanted]
-        self.views = dict(zip(stages, self.columns.arrange([STAGE_NAMES[s] for s in stages], hint), strict=True))
+        self.views = dict(zip(stages, self.columns.arrange([self.titles[s] for s in stages], hint), strict=True))
 
     def _busy(self) -> bool:
         return self.bridge.busy((self, "ask"))
@@ -149,7 +154,7 @@ class PlaygroundPage(Page):
 
     def _show_answers(self, answers: Answers) -> None:
         self.answers = answers
-        self.columns.show_episodes([(STAGE_NAMES[stage], episode) for stage, episode in answers.items()])
+        self.columns.show_episodes([(self.titles[stage], episode) for stage, episode in answers.items()])
         self._show_controls()
 
     def _show_saved(self) -> None:

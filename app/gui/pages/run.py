@@ -193,7 +193,7 @@ class RunPage(Page):
     def _draw(self) -> None:
         for name, plot in self.plots.items():
             if plot.isVisible():
-                plot.show_series(self._series(name), self.smoothing.value() / 100)
+                plot.show_series(self._series(name), self.smoothing.value() / 100, CURVES[name].share)
 
     def _series(self, name: str) -> list[Series]:
         stages, colour = CURVES[name].stages, {"sft": "purple", "rl": "accent"}
@@ -204,7 +204,8 @@ class RunPage(Page):
             if (stage, name) in self.curves
         ]
         if series and name == "reward":
-            parts = sorted(key for _, key in self.curves if key.startswith("reward_"))
+            parts = [key for _, key in self.curves if key.startswith("reward_")]
+            parts.sort(key=lambda key: (self.curves["rl", key][1][0] < 0, key))  # what is earned, then what is lost
             series = [Series("Total", "accent", "rl", *self.curves["rl", name])]
             for at, key in enumerate(parts):
                 colour_name = SERIES[1 + at % (len(SERIES) - 1)]

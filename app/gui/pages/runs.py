@@ -74,7 +74,7 @@ class RunsPage(Page):
             for at, (run, curves, _) in enumerate(self.overlaid)
             if (stage, name) in curves
         ]
-        self.plot.show_series(series, 0.4)
+        self.plot.show_series(series, 0.4, CURVES[name].share)
 
     def _named_apart(self) -> bool:
         return len({run.name for run, _, _ in self.overlaid}) == len(self.overlaid)

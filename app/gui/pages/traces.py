@@ -40,6 +40,8 @@ COLUMNS = [
     Column("Stage", lambda e: f"{STAGE_NAMES[e.stage]} {e.split}", 9),
     Column("Step", lambda e: e.step or "", 4),
     Column("Question", lambda e: e.question),
+    Column("Gold", lambda e: e.gold, 11),
+    Column("Answered", lambda e: e.answer, 11),
     Column("Outcome", lambda e: e.result.capitalize(), 10, lambda e: RESULT_COLOURS.get(e.result, "warn")),
     Column("Reward", lambda e: "" if e.reward is None else f"{e.reward:.2f}", 7),
 ]
@@ -70,7 +72,7 @@ class TracesPage(Page):
         self.table, self.total = Rows("Episodes", COLUMNS), label(kind="muted", wrap=False)
         self.episode = EpisodeView("Episode", "Select an episode to see each step, and why it scored as it did.")
         self.instructions = having(QCheckBox("Show the instructions"), accessibleName="Show the instructions")
-        self.group, self.across = SideBySide("Group"), SideBySide("Across stages", 190)
+        self.group, self.across = SideBySide("Group"), SideBySide("Across stages")
         self.tabs = having(QTabWidget(), accessibleName="Views of the episode", documentMode=True)
         self.tabs.tabBar().setDrawBase(False)
         for name, parts in (
@@ -80,9 +82,9 @@ class TracesPage(Page):
         ):
             self.tabs.addTab(holder(layout := column(*parts)), name)
             layout.setContentsMargins(0, 8, 0, 0)
-        self.body = split(holder(column(self.table, self.total)), self.tabs, (11, 10))
+        self.body = split(self.table, self.tabs, (2, 5), vertical=True)
         self.export = button("Export…", self._export)
-        header = row(title("Traces"), None, self.run.menu, self.export)
+        header = row(title("Traces"), None, self.total, self.run.menu, self.export)
         filters = row(self.search, *self.menus, *self.lines, grow=self.search, spacing=6)
         empty = ("No episodes yet", "Every demonstration, rollout and test of a run can be opened here.")
         self.lay_out(column(header, filters, self.body, grow=self.body), empty)

@@ -9,6 +9,8 @@ from app.gui.widgets.basics import column, having, holder, label, row
 from engine.episode import Episode, Message
 from engine.pages import episode_html
 
+NARROWEST = 240
+
 
 class EpisodeView(QTextBrowser):
     def __init__(self, name: str, hint: str = "") -> None:
@@ -21,10 +23,9 @@ class EpisodeView(QTextBrowser):
 
 
 class SideBySide(QScrollArea):
-    def __init__(self, name: str, narrowest: int = 250) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__()
         having(self, accessibleName=name, widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-        self.narrowest = narrowest
         self.columns: list[tuple[QFrame, QLabel, EpisodeView]] = []
         self._row = row()
         self.setWidget(holder(self._row))
@@ -34,7 +35,7 @@ class SideBySide(QScrollArea):
         while len(self.columns) < len(titles):
             heading, view = label(bold=True), EpisodeView("Episode")
             self.columns.append((holder(column(heading, view, spacing=4)), heading, view))
-            self.columns[-1][0].setMinimumWidth(self.narrowest)
+            self.columns[-1][0].setMinimumWidth(NARROWEST)
             self._row.addWidget(self.columns[-1][0], 1)
         for at, (frame, heading, view) in enumerate(self.columns):
             frame.setVisible(at < len(titles))

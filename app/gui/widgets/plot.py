@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QFrame, QSizePolicy
+from PySide6.QtWidgets import QFrame, QGridLayout, QSizePolicy
 
 from app.gui.theme import colours
-from app.gui.widgets.basics import column, having, label, row
+from app.gui.widgets.basics import clear, column, having, label, row
 from engine.episode import STAGE_NAMES, Stage
 
 DOTTED = 40  # a line with fewer points shows each
@@ -74,7 +73,12 @@ class Plot(QFrame):
         self.view.getPlotItem().ctrlMenu.setParent(self, Qt.WindowType.Popup)  # unused, and would outlive the plot
         self.view.getAxis("left").setStyle(maxTickLevel=0, tickLength=0, tickTextOffset=6)
         self.view.showGrid(y=True, alpha=0.9)
-        self.legend = self.view.addLegend(offset=(6, -2), colCount=3, verSpacing=-6, labelTextSize="9pt")
+        self.legend = QGridLayout()
+        self.legend.setVerticalSpacing(0)
+        self.unit = ""
+        self.named: list[tuple[str, str]] = []
+        for side in ("left", "bottom"):
+            self.view.getAxis(side).setZValue(-1000)  # the grid goes behind the lines
         self.marker = pg.InfiniteLine()
         self.marker.hide()
         self.view.addItem(self.marker, ignoreBounds=True)
@@ -83,23 +87,38 @@ class Plot(QFrame):
         self.lines: list[Any] = []  # two for each series: as measured, and smoothed
         self.series: list[tuple[Series, np.ndarray, np.ndarray]] = []
         self.setLayout(
-            column(row(self.heading, None, self.latest), self.caption, self.view, grow=self.view, margin=10, spacing=2)
+            column(
+                row(self.heading, None, self.latest),
+                self.caption,
+                self.view,
+                row(self.legend, None),
+                grow=self.view,
+                margin=10,
+                spacing=2,
+            )
         )
 
-    def show_series(self, series: Sequence[Series], smoothing: float) -> None:
-        c = colours()
+    def show_series(self, series: Sequence[Series], smoothing: float, share: bool = False) -> None:
+        """A share is shown in percent, on an axis from 0 to 100, so that noise does not look like a trend."""
+        c, self.unit = colours(), "%" * share
+        if share:
+            self.view.setYRange(0, 100)
+        else:
+            self.view.enableAutoRange(y=True)
         for side in ("left", "bottom"):
             self.view.getAxis(side).setPen(c["line"])
             self.view.getAxis(side).setTextPen(c["muted"])
             self.view.getAxis(side).setStyle(showValues=bool(series))
+        self.view.setBackground(c["card"])
         self.marker.setPen(c["muted"])
         while len(self.lines) < 2 * len(series):
             self.lines.append(pg.PlotDataItem())
             self.view.addItem(self.lines[-1])
         for line in self.lines[2 * len(series) :]:
             line.clear()
-        named = [(one.name, one.colour) for one in series] != [(one.name, one.colour) for one, _, _ in self.series]
-        self.series = [(one, np.array(one.steps) + one.offset, np.array(one.values)) for one in series]
+        self.series = [
+            (one, np.array(one.steps) + one.offset, np.array(one.values) * (100 if share else 1)) for one in series
+        ]
         for (one, x, y), raw, line in zip(self.series, self.lines[::2], self.lines[1::2], strict=False):
             colour, faint, few = QColor(c[one.colour]), QColor(c[one.colour]), len(x) <= DRAWN
             faint.setAlpha(0 if one.minor else 70)
@@ -107,36 +126,46 @@ class Plot(QFrame):
             raw.setData(*thinned(x, y), pen=faint, antialias=few, symbolBrush=colour, **dots)
             pen = pg.mkPen(colour, width=2 if few and not one.minor else 1)  # wide lines are slow to draw
             line.setData(*thinned(x, smoothed(y, smoothing)), pen=pen, antialias=True)
-        if named or self.legend.labelTextColor() != c["muted"]:
-            self.legend.clear()
-            self.legend.setLabelTextColor(c["muted"])
-            for one, line in zip(series if len(series) > 1 else (), self.lines[1::2], strict=False):
-                self.legend.addItem(line, escape(one.name))
+        self._show_legend([(one.name, c[one.colour]) for one in series] if len(series) > 1 else [])
         main = [y[-1] for one, _, y in self.series if not one.minor]
-        self.latest.setText(number(main[-1]) if main else "No data yet")
+        self.latest.setText(number(main[-1]) + self.unit if main else "No data yet")
         self.setAccessibleDescription(f"{self.meaning} Latest: {self.latest.text()}")
+
+    def _show_legend(self, named: list[tuple[str, str]]) -> None:
+        if named != self.named:
+            self.named = named
+            clear(self.legend)
+            for at, (name, colour) in enumerate(named):
+                entry = label(f"● {name[:24]}", size=0.85, wrap=False)
+                entry.setStyleSheet(f"color: {colour}; margin-right: 6px")
+                self.legend.addWidget(entry, *divmod(at, 4))
 
     def leaveEvent(self, _: Any) -> None:
         self.marker.hide()
         self.caption.setText(self.meaning)
 
-    def _nearest(self, point: QPointF) -> list[tuple[Series, int]]:
-        """The series that have a value at the step nearest the pointer, each with its index."""
+    def _nearest(self, point: QPointF) -> list[tuple[Series, int, float]]:
+        """The series that have a value at the step nearest the pointer, each with that step and value."""
         at = self.view.getViewBox().mapSceneToView(point).x()
-        found = [(one, int(np.abs(x - at).argmin()), float(np.abs(x - at).min())) for one, x, _ in self.series]
-        return [(one, index) for one, index, distance in found if distance == min(d for _, _, d in found)]
+        found = [
+            (abs(x[i] - at), one, one.steps[i], y[i])
+            for one, x, y in self.series
+            for i in [int(np.abs(x - at).argmin())]
+        ]
+        least = min((distance for distance, *_ in found), default=0)
+        return [(one, step, value) for distance, one, step, value in found if distance == least]
 
     def _hover(self, point: QPointF) -> None:
         if nearest := self._nearest(point):
-            first, index = nearest[0]
-            self.marker.setValue(first.steps[index] + first.offset)
+            first, step, _ = nearest[0]
+            self.marker.setValue(step + first.offset)
             self.marker.show()
-            values = [f"{one.name if len(nearest) > 1 else ''} {number(one.values[at])}".strip() for one, at in nearest]
-            self.caption.setText(f"{STAGE_NAMES[first.stage]} step {first.steps[index]}: {', '.join(values)}")
+            values = [f"{one.name} " * (len(nearest) > 1) + number(value) + self.unit for one, _, value in nearest]
+            self.caption.setText(f"{STAGE_NAMES[first.stage]} step {step}: {', '.join(values)}")
 
     def _click(self, event: Any) -> None:
-        for one, index in self._nearest(event.scenePos())[:1]:
-            self.clicked.emit(one.stage, one.steps[index])
+        for one, step, _ in self._nearest(event.scenePos())[:1]:
+            self.clicked.emit(one.stage, step)
 
 
 def number(value: float) -> str:

@@ -63,7 +63,8 @@ def test_the_whole_journey(window, user, start_tiny, store, qtbot, tmp_path):
     user.until(lambda: [heading.text() for _, heading, _ in traces.across.columns] == ["Base", "SFT", "RL"])
 
     playground = user.go(window, "Playground")
-    user.click(playground.with_sft)
+    if not playground.with_sft.isChecked():
+        user.click(playground.with_sft)
     user.until(lambda: playground.suggested.count() > 1)
     user.pick(playground.suggested, playground.suggested.itemData(1))
     user.click(playground.save)

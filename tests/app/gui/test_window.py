@@ -119,7 +119,7 @@ def test_every_control_has_a_name_and_every_label_is_plain(window, user):
         ]
         assert [w for w in own if not w.accessibleName()] == []
         guessing = [w.text() for w in page.findChildren(QLabel) if w.textFormat() != Qt.TextFormat.PlainText]
-        assert set(guessing) <= {"", "Pack", "Model", "Preset"}
+        assert set(guessing) <= {""}  # those that hold an icon
 
 
 def test_the_window_follows_the_system_into_the_dark(window, user):

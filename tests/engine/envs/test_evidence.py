@@ -78,6 +78,15 @@ def test_degenerate_text_costs_but_ordinary_text_does_not(env, handbook, task):
     assert not any("degenerate" in parts(play(env, task, says(d.text))) for d in handbook.corpus[:60])
 
 
+def test_a_result_names_the_words_that_it_lacks(env, task):
+    def result(query):
+        return play(env, task, search(query), says("")).messages[3].content
+
+    assert "Missing" not in result(task.query)
+    assert result(f"the Zebras, {task.query}").endswith("\nMissing: Zebras")
+    assert result("zebras") == "No results.\nMissing: zebras"
+
+
 def test_a_hidden_document_is_never_returned(env, handbook):
     task = next(task for task in handbook.splits["train"] if task.hidden)
     shown = play(env, task, search(env.documents[task.hidden[0]].text), says("Answer: insufficient")).messages[3]

@@ -28,8 +28,8 @@ def test_two_questions_in_sixty_are_noise():
     gate = decide({"base": probe("x" * 60), "sft": probe("1" * 38 + "0" * 22), "rl": probe("1" * 40 + "0" * 20)})
     assert gate.released == "sft"
     assert gate.reason == (
-        "SFT is released: RL scored 3.3 points above SFT, which could be chance "
-        "(it fixed 2 of 60 probe tasks and broke 0)."
+        "SFT is released: SFT beat the base model by 63.3 points; RL scored 3.3 points above SFT, which could be "
+        "chance (it fixed 2 of 60 probe tasks and broke 0)."
     )
 
 
