@@ -17,4 +17,4 @@ def describe(error: BaseException) -> str:
     """One readable line for any error."""
     if isinstance(error, HoneError):
         return str(error)
-    return f"Something unexpected went wrong: {type(error).__name__}: {error}".splitlines()[0]
+    return f"Something went wrong: {type(error).__name__}: {error}".splitlines()[0]

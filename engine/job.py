@@ -40,8 +40,8 @@ class Job:
         self._notices = Notices()
 
     async def run(self, turn: asyncio.Lock) -> None:
-        self.emit(Activity("queued"))
         try:
+            self.emit(Activity("queued"))
             async with turn:
                 await self._work()
             ending = Ended("finished")
@@ -51,8 +51,10 @@ class Job:
             self.error = error
             ending = Ended("failed", describe(error), traceback.format_exc())
         self._tick()
-        self.emit(self.spent)
-        self.emit(ending)
+        try:
+            self.emit(self.spent)
+        finally:
+            self.emit(ending)
 
     def pause(self, paused: bool) -> None:
         """The step in flight finishes; the next one waits."""

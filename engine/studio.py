@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class Studio:
     def __init__(self, runtime: Runtime, store: Store) -> None:
         self.runtime, self.store = runtime, store
-        self.listeners: list[Listener] = [store.record]  # called on the loop's thread, the store first
+        self.listeners: list[Listener] = []  # called on the loop's thread, after the store
         self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._turn = asyncio.Lock()  # one run trains at a time; the others wait in order
         self._loading = asyncio.Lock()
@@ -47,7 +47,7 @@ class Studio:
         if config.model and self.store.exists(config.model.partition(":")[0]):
             raise InputError("Training starts from a Hugging Face id or a folder, not from another run.")
         config = config.model_copy(update={"memory_gb": config.memory_gb or load_settings().memory_gb})
-        return await preflight(config, await self.machine())
+        return await asyncio.to_thread(preflight, config, await self.machine())
 
     async def start(self, ready: Ready) -> str:
         """Queues a run, and gives its id."""
@@ -105,8 +105,11 @@ class Studio:
 
     async def _launch(self, run_id: str, release: Callable[[], None]) -> str:
         def emit(event: Event) -> None:
-            for listener in self.listeners:
-                listener(run_id, event)
+            try:
+                self.store.record(run_id, event)
+            finally:  # with the disk full, the user must still hear that the run has ended
+                for listener in self.listeners:
+                    listener(run_id, event)
 
         async def work() -> None:
             try:

@@ -1,6 +1,6 @@
 """A pack in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -46,6 +46,6 @@ class Document:
 class Pack:
     info: PackInfo
     folder: Path
-    digest: str
-    corpus: tuple[Document, ...]
-    splits: dict[Split, tuple[Task, ...]]
+    digest: str  # of all five files, so it stands for the rest
+    corpus: tuple[Document, ...] = field(compare=False)
+    splits: dict[Split, tuple[Task, ...]] = field(compare=False)

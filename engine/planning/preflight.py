@@ -4,12 +4,13 @@ import asyncio
 import shutil
 import sys
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 import psutil
 from pydantic import BaseModel
 
-from engine.config import RunConfig
+from engine.config import EpisodeConfig, RunConfig
 from engine.envs.registry import make_environment
 from engine.errors import InputError
 from engine.hub.files import ModelFiles, find_model
@@ -99,10 +100,11 @@ def check_up(machine: Machine) -> Preflight:
     return result
 
 
-async def preflight(config: RunConfig, machine: Machine) -> Preflight:
+def preflight(config: RunConfig, machine: Machine) -> Preflight:
+    """Blocks: it reads the pack, and may use the network."""
     result = check_machine(machine)
-    pack, workload = await _check_pack(result, config) or (None, None)
-    files = await asyncio.to_thread(_check_model, result, config.model or machine.default_model)
+    pack, workload = _check_pack(result, config) or (None, None)
+    files = _check_model(result, config.model or machine.default_model)
     if not (pack and workload and files):
         return result
     config = config.model_copy(update={"model": files.name})
@@ -116,15 +118,20 @@ async def preflight(config: RunConfig, machine: Machine) -> Preflight:
     return result
 
 
-async def _check_pack(result: Preflight, config: RunConfig) -> tuple[Pack, Workload] | None:
+@lru_cache(maxsize=2)  # the window asks again whenever any setting changes
+def _rehearse(pack: Pack, config: EpisodeConfig) -> tuple[Workload, list[str]]:
+    env = make_environment(pack, config)
+    return asyncio.run(measure_workload(pack, env)), asyncio.run(demonstration_problems(pack, env))
+
+
+def _check_pack(result: Preflight, config: RunConfig) -> tuple[Pack, Workload] | None:
     try:
-        pack = await asyncio.to_thread(load_pack, config.pack)
+        pack = load_pack(config.pack)
     except InputError as error:
         result.add("Pack", "", str(error))
         return None
-    env = await asyncio.to_thread(make_environment, pack, config.episode)
-    work = await measure_workload(pack, env)
-    problems = await demonstration_problems(pack, env) if config.sft.enabled else []
+    work, broken = _rehearse(pack, config.episode)
+    problems = broken[:1] if config.sft.enabled else []
     if not config.rl.enabled and not (config.sft.enabled and work.demos):
         problems.append("There is nothing to train: RL is off, and SFT is off or has no demonstrations.")
     warning = None

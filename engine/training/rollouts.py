@@ -76,6 +76,7 @@ async def play(
 
 
 async def demonstrate(model: Model, env: Environment, task: Task) -> Episode:
+    await asyncio.sleep(0)  # a script never waits, so thousands in a row would hold up a cancel
     policy = Spelled(env.expert(task), model.renderer)
     return replace(await env.run(task, policy), turns=tuple(policy.transcript.turns))
 

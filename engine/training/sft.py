@@ -44,11 +44,13 @@ async def train_sft(run: Run, adapter: Adapter, demos: Sequence[Episode]) -> Pos
     run.emit(Logged(f"SFT has {len(usable)} demonstrations, and keeps {kept:.1%} of their answer tokens.", kept < 0.9))
 
     steps, size = config.steps(len(usable)), min(config.batch_size, len(usable))
+    order = list(islice(in_order(usable, run.config.seed), steps * size))
+    if len(order) < len(usable):
+        run.emit(Logged(f"In {steps} steps it sees {len(order)} of them. A longer preset sees more."))
     learner = await run.model.call(Learner, run.model.network, adapter, run.plan.batch_tokens)
 
     async def step(number: int) -> dict[str, float]:
-        chosen = islice(in_order(usable, run.config.seed), (number - 1) * size, number * size)
-        batch = [example for demo in chosen for example in examples[demo.task.id]]
+        batch = [example for demo in order[(number - 1) * size : number * size] for example in examples[demo.task.id]]
         weight = 1 / sum(len(example.targets) for example in batch)
         batch = [replace(example, weight=weight) for example in batch]
         values = await update(run, learner, batch, config.learning_rate * pace(number, steps))

@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.config import DEFAULTS, PRESETS, make_config, parse_assignments, read_options
 from engine.errors import InputError
+from engine.wording import option_text
 
 
 def test_the_users_options_win_over_the_preset_and_the_algorithm():
@@ -47,3 +50,9 @@ def test_a_yaml_file_may_nest_or_use_dots(tmp_path):
     path.write_text("rl: [", encoding="utf-8")
     with pytest.raises(InputError, match="Cannot read the config"):
         read_options(path)
+
+
+def test_the_manual_lists_every_option_with_its_default():
+    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8").lower()
+    rows = {key: f"| `{key}` | {option_text(value)} |".lower() for key, value in DEFAULTS.items() if key != "preset"}
+    assert [key for key, row in rows.items() if row not in manual] == []

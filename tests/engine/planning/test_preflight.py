@@ -1,4 +1,3 @@
-import asyncio
 import shutil
 from types import SimpleNamespace
 
@@ -20,7 +19,7 @@ LAPTOP = Machine(system="test", chip="test", cores=2, memory_gb=16, device="CPU"
 @pytest.fixture
 def check(tiny_options, home):
     home.mkdir()
-    return lambda machine=LAPTOP, **options: asyncio.run(preflight(make_config(tiny_options | options), machine))
+    return lambda machine=LAPTOP, **options: preflight(make_config(tiny_options | options), machine)
 
 
 def test_the_default_model_follows_the_device():

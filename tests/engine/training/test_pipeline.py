@@ -147,6 +147,18 @@ def test_an_unexpected_error_fails_the_run_which_can_then_resume(train, studio, 
     assert (resumed.status, resumed.error) == ("finished", "")
 
 
+def test_listeners_hear_the_end_even_when_the_store_cannot_be_written(train, studio, store, monkeypatch):
+    def full(*_):
+        raise OSError("No space left on device")
+
+    heard = []
+    studio.listeners.append(lambda _, event: heard.append(event))
+    monkeypatch.setattr(store, "record", full)
+    with pytest.raises(OSError, match="No space"):
+        train()
+    assert (heard[-1].status, store.report("latest").status) == ("failed", "interrupted")
+
+
 def test_runs_queue_and_a_paused_one_still_answers_questions(studio, store, tiny_options):
     paused, working, steps = threading.Event(), [], []
 
