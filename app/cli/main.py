@@ -1,5 +1,6 @@
 """The `hone` command. Each command imports the engine when it runs, so that `--help` and the window start quickly."""
 
+import io
 import locale
 import os
 import sys
@@ -45,6 +46,9 @@ def main() -> None:
     if locale.getencoding().upper() != "UTF-8":  # mlx-lm opens its JSON in the locale's encoding
         with suppress(locale.Error):
             locale.setlocale(locale.LC_CTYPE, "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         cli()

@@ -1,6 +1,7 @@
 """A pack on disk: five files, checked as they are read."""
 
 import hashlib
+import io
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
@@ -99,8 +100,10 @@ def _validate(adapter: TypeAdapter[Any], row: dict[str, Any], known: Iterable[st
 def _read_rows(path: Path, kind: type[Row]) -> dict[str, Row]:
     """Rows by where they stand, in words."""
     adapter, known = TypeAdapter(kind), [field.name for field in fields(kind)]
-    rows = {}
-    for number, line in enumerate(_text(path).split("\n"), 1):  # splitlines() would also split at U+2028
+    text, rows = _text(path), {}
+    if text.lstrip().startswith("["):
+        raise InputError(f"{path} is a JSON array. It should hold one object on each line, with no brackets or commas.")
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):  # splitlines() would also split at U+2028
         if line.strip():
             place = f"{path} line {number}"
             rows[place] = _validate(adapter, _parse(line, place), known, place)
@@ -120,7 +123,7 @@ def _unique(rows: Mapping[str, Task | Document]) -> dict[str, str]:
 
 
 def _checked(task: Task, info: PackInfo, documents: Mapping[str, str], place: str) -> Task:
-    task = replace(task, answer=task.answer.lower())
+    task = replace(task, answer=task.answer.lower(), question=task.question.replace("\xa0", " "))
     cites = task.answer != ABSTAIN
     missing = [doc_id for doc_id in (task.doc_id, *task.hidden) if doc_id and doc_id not in documents]
     problems = [

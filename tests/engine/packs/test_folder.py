@@ -60,7 +60,7 @@ def test_the_overlap_index_misses_nothing(left_out):
 def test_a_file_as_windows_saves_it_reads_the_same(tiny_pack, encoding):
     clean, path = read_pack(tiny_pack), tiny_pack / "train.jsonl"
     text = path.read_text(encoding="utf-8").replace('"answer": "yes"', '"Answer": " Yes", "hidden": null')
-    path.write_bytes(text.replace("\n", "\r\n\r\n").encode(encoding))
+    path.write_bytes(text.replace("\n", "\r\n\r").encode(encoding))
     assert read_pack(tiny_pack).splits == clean.splits
 
 
