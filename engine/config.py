@@ -1,6 +1,6 @@
 """One typed config for a run, and the presets over it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
@@ -86,7 +86,9 @@ class RunConfig(Section):
         default="", description="A Hugging Face id or a folder. Empty picks one that suits this machine."
     )
     preset: Preset = Field(default="quick", description="How long and how thoroughly to train.")
-    alg: Algorithm = Field(default="grpo", description="Which settings of the RL loss to start from.")
+    alg: Algorithm = Field(
+        default="grpo", description="The flavour of RL. Each is a starting point for the RL settings."
+    )
     seed: int = Field(default=0, ge=0, lt=2**32, description="The same seed repeats the same run.")
     weights: Literal["auto", "4bit"] = Field(
         default="auto", description="auto: as stored on a GPU, float32 on a CPU. 4bit: QLoRA on any device and model."
@@ -189,9 +191,26 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def read_options(path: Path) -> dict[str, Any]:
     try:
-        tree = yaml.safe_load(path.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the config {path}: {' '.join(str(error).split())}") from None
-    if not isinstance(tree, dict):
+        with path.open("rb") as file:
+            root = yaml.compose(file, yaml.SafeLoader)  # as nodes, since loading would drop a repeated section
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}. To name a pack, use --pack.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"Cannot read the config: {' '.join(str(error).split())}") from None
+    if root and not isinstance(root, yaml.MappingNode):
         raise InputError(f"The config {path} must hold `name: value` lines.")
-    return flatten(tree)
+    options: dict[str, Any] = {}
+    for key, node in _leaves(root) if root else ():
+        if key in options:
+            raise InputError(f"{path} line {node.start_mark.line + 1} sets {key} a second time.")
+        listed = isinstance(node, yaml.SequenceNode)
+        options[key] = [item.value for item in node.value] if listed else parse_option(key, str(node.value))
+    return options
+
+
+def _leaves(mapping: yaml.Node, prefix: str = "") -> Iterator[tuple[str, yaml.Node]]:
+    for name, node in mapping.value:
+        if isinstance(node, yaml.MappingNode) and not prefix:
+            yield from _leaves(node, f"{name.value}.")
+        elif not node.tag.endswith(":null"):  # an empty value or section leaves the default
+            yield f"{prefix}{name.value}", node

@@ -7,6 +7,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 from app.cli.console import err, inert, say, say_json, say_table
 from engine import events
 from engine.episode import Episode
+from engine.paths import adapter_dir, run_dir
 from engine.planning.preflight import Check
 from engine.report import Report
 from engine.wording import duration, message_text, scoreboard_table, spent
@@ -51,15 +52,19 @@ class RunView:
 def show_report(report: Report, as_json: bool) -> None:
     if as_json:
         return say_json(report)
-    say(f"Run {report.id}: {report.pack} with {report.model}", "bold")
+    say(f"Run {report.id}: {report.name}, with {report.model}", "bold")
     say(f"{spent(report)}\n")
     if report.scoreboard:
         say_table(*scoreboard_table(report.scoreboard))
         say()
     if report.status == "finished":
         say(report.gate.reason, "bold")
+        if report.gate.released:
+            say(f"Its adapter is in {adapter_dir(run_dir(report.id), report.gate.released)}")
+    elif report.status == "failed":
+        say(f"{report.error}\nUnless its settings are the cause, continue it with: hone resume {report.id}")
     elif report.status != "running":
-        say(f"{report.error} Continue it with: hone resume {report.id}".strip())
+        say(f"Continue it with: hone resume {report.id}")
     return None
 
 

@@ -12,7 +12,7 @@ from app.gui import dialogs, theme
 from app.gui.bridge import Bridge
 from app.gui.menus import add_menus
 from app.gui.tray import Tray
-from app.gui.widgets.basics import having, holder, row
+from app.gui.widgets.basics import delayed, having, holder, row
 from engine import events
 from engine.episode import Split, Stage
 from engine.report import Report
@@ -28,6 +28,7 @@ PAGES = {
     "Models": ("models", "cube"),
     "Packs": ("packs", "books"),
 }
+POLL_MILLISECONDS = 3000
 
 
 class Window(QMainWindow):
@@ -54,8 +55,10 @@ class Window(QMainWindow):
         add_menus(self, PAGES)
         self.tray = Tray(self)
         self.tray.setVisible(QSystemTrayIcon.isSystemTrayAvailable())
+        self.setMinimumSize(1020, 620)
         self.resize(1240, 800)
         self.restoreGeometry(self.remembered.value("main", b""))  # type: ignore[arg-type]
+        self._poll = delayed(self, POLL_MILLISECONDS, self._look_for_others)
         bridge.failed.connect(self.show_exception)
         bridge.run_event.connect(self._hear)
         bridge.runs_changed.connect(self._list_runs)
@@ -89,6 +92,7 @@ class Window(QMainWindow):
             self.playground = import_module("app.gui.pages.playground").PlaygroundPage(self, detached=True)
             self.playground.setParent(self, Qt.WindowType.Window)
             self.playground.setWindowTitle("Hone Playground")
+            self.playground.setMinimumSize(760, 420)
             self.playground.resize(980, 680)
             self.playground.restoreGeometry(self.remembered.value("playground", b""))
         self.playground.show()
@@ -158,8 +162,23 @@ class Window(QMainWindow):
             if all(run.id != self.run_id for run in runs):
                 self.run_id = runs[0].id if runs else ""
             self.runs_updated.emit()
+            self._poll.start()
 
         self.bridge.read(lambda studio: studio.store.reports(), show, (self, "runs"))
+
+    def _look_for_others(self) -> None:
+        """The command line may have started, finished or resumed a run."""
+
+        def theirs(runs: list[Report]) -> list[Report]:
+            return [run for run in runs if run.id not in self.bridge.live]
+
+        def compare(runs: list[Report]) -> None:
+            if theirs(runs) != theirs(self.runs):
+                self._list_runs()
+            else:
+                self._poll.start()
+
+        self.bridge.read(lambda studio: studio.store.reports(), compare)
 
     def _hear(self, _: str, event: events.Event) -> None:
         if isinstance(event, events.Ended):

@@ -29,6 +29,12 @@ def weight_files(folder: Path) -> list[str]:
     return sorted(set(json.loads(index.read_bytes())["weight_map"].values())) if index.exists() else [WEIGHTS]
 
 
+def tensor_names(folder: Path) -> list[str]:
+    from safetensors import safe_open
+
+    return [name for path in folder.glob("model*.safetensors") for name in safe_open(path, "numpy").keys()]  # noqa: SIM118
+
+
 def is_complete(folder: Path) -> bool:
     """A file appears in the cache only once it is whole, so an interrupted download shows as a missing one."""
     whole = (folder / WEIGHTS).exists() or all((folder / name).exists() for name in weight_files(folder))

@@ -10,6 +10,8 @@ from engine.envs.registry import make_environment
 from engine.episode import SPLITS
 from engine.packs.pack import Pack
 
+LEAST_GAIN = 5  # tasks fixed, with none broken: the least that is beyond chance
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -26,7 +28,7 @@ async def demonstration_problems(pack: Pack, env: Environment) -> list[str]:
         if task.demo and not (episode := await env.run(task, env.expert(task))).success:
             scores = episode.outcome.scores if episode.outcome else ()
             why = " ".join(score.reason for score in scores if score.value < 1) or episode.failure
-            problems.append(f"The demonstration {task.id} fails the pack's own grader. {why}")
+            problems.append(f"The demonstration {task.id} in train.jsonl fails the pack's own grader. {why}")
     return problems
 
 
@@ -48,6 +50,8 @@ async def audit(pack: Pack) -> Audit:
     problems = await demonstration_problems(pack, make_environment(pack, EpisodeConfig()))
     tasks = {str(split): Counter(task.answer for task in pack.splits[split]) for split in SPLITS}
     demos = Counter(task.answer for task in pack.splits["train"] if task.demo)
+    if len(pack.splits["probe"]) < LEAST_GAIN:
+        problems.append(f"With fewer than {LEAST_GAIN} probe tasks, nothing can ever pass the release gate.")
     for name in pack.info.classes:
         problems += [
             f"The {split} split has no task whose answer is “{name}”." for split in tasks if not tasks[split][name]

@@ -81,7 +81,10 @@ def _parse(text: str, place: str) -> dict[str, Any]:
     except UnicodeEncodeError:
         raise InputError(f"{place} holds half of an emoji's \\u escape.") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{place} is not valid JSON: {getattr(error, 'msg', error)}.") from None
+        where = (
+            f", on its line {error.lineno}" if isinstance(error, json.JSONDecodeError) and "\n" in text.strip() else ""
+        )
+        raise InputError(f"{place} is not valid JSON{where}: {getattr(error, 'msg', error)}.") from None
     if not isinstance(row, dict):
         raise InputError(f"{place} must be one JSON object.")
     return {key.strip().lower(): value for key, value in row.items() if value is not None}
@@ -94,7 +97,9 @@ def _validate(adapter: TypeAdapter[Any], row: dict[str, Any], known: Iterable[st
         return adapter.validate_python(row)
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(f"{place}, field “{first['loc'][0]}”: {first['msg'].lower()}.") from None
+        raise InputError(
+            f"{place}, field “{first['loc'][0]}”: {first['msg'].lower().replace('tuple', 'list')}."
+        ) from None
 
 
 def _read_rows(path: Path, kind: type[Row]) -> dict[str, Row]:

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from engine.config import EpisodeConfig, RunConfig
 from engine.envs.registry import make_environment
 from engine.errors import InputError
-from engine.hub.files import ModelFiles, find_model
-from engine.packs.audit import demonstration_problems
+from engine.hub.files import ModelFiles, find_model, tensor_names
+from engine.packs.audit import LEAST_GAIN, demonstration_problems
 from engine.packs.library import load_pack
 from engine.packs.pack import Pack
 from engine.paths import data_dir
@@ -104,7 +104,7 @@ def preflight(config: RunConfig, machine: Machine) -> Preflight:
     """Blocks: it reads the pack, and may use the network."""
     result = check_machine(machine)
     pack, workload = _check_pack(result, config) or (None, None)
-    files = _check_model(result, config.model or machine.default_model)
+    files = _check_model(result, config.model or machine.default_model, config.lora.modules)
     if not (pack and workload and files):
         return result
     config = config.model_copy(update={"model": files.name})
@@ -138,20 +138,27 @@ def _check_pack(result: Preflight, config: RunConfig) -> tuple[Pack, Workload] |
     if config.sft.enabled and not work.demos:
         warning = "The pack has no demonstrations, so SFT is skipped. A small model rarely learns from RL alone."
     elif work.probe < SMALL_PROBE:
-        warning = f"With {work.probe} probe tasks, only a very large gain can pass the gate. Add more to probe.jsonl."
+        warning = (
+            f"A stage must fix at least {LEAST_GAIN} probe tasks to be released, and there are {work.probe}. Add more."
+        )
     counts = f"{len(pack.splits['train'])} training tasks, {work.demos} of them demonstrated; a probe of {work.probe}."
     result.add("Pack", counts, next(iter(problems), None), warning)
     return pack, work
 
 
-def _check_model(result: Preflight, name: str) -> ModelFiles | None:
+def _check_model(result: Preflight, name: str, modules: list[str]) -> ModelFiles | None:
     try:
         files = find_model(name)
     except InputError as error:
         result.add("Model", "", str(error))
         return None
     size = files.shape.stored_gb
-    result.add("Model", "Installed." if files.installed else f"About {size:.1f} GB will be downloaded first.")
+    tensors = " ".join(tensor_names(files.folder)) if modules and files.installed else ""
+    unknown = [
+        f"lora.modules names {m}, which this model lacks." for m in modules if tensors and f".{m}." not in tensors
+    ]
+    state = "Installed." if files.installed else f"About {size:.1f} GB will be downloaded first."
+    result.add("Model", state, next(iter(unknown), None))
     return files
 
 

@@ -16,8 +16,8 @@ NO_SIGNAL = "On {:.0%} of recent tasks every attempt scored the same, which teac
 TOO_HARD = NO_SIGNAL + "The model almost never succeeds, so it needs more demonstrations."
 TOO_EASY = NO_SIGNAL + "The model already solves nearly all of these tasks."
 OVERFIT = (
-    "Reward is rising while the held-out score fell from {:.0%} to {:.0%}: the model may be fitting its practice "
-    "tasks only. The best checkpoint is the one that is kept."
+    "Between two checks, reward rose while the held-out score fell from {:.0%} to {:.0%}: the model may be fitting "
+    "its practice tasks only. It is released only if it proves better on the probe."
 )
 
 

@@ -13,10 +13,9 @@ from engine.paths import adapter_dir
 from engine.training.fit import Position
 from engine.training.gate import decide
 from engine.training.rl import train_rl
-from engine.training.rollouts import demonstrate
 from engine.training.run import Run
 from engine.training.scoreboard import stage_score
-from engine.training.sft import train_sft
+from engine.training.sft import demonstrations, train_sft
 
 
 async def pipeline(run: Run, probe: Sequence[Task], scored: Mapping[Stage, Sequence[Episode]]) -> None:
@@ -39,9 +38,10 @@ async def pipeline(run: Run, probe: Sequence[Task], scored: Mapping[Stage, Seque
         return saved
 
     adapter, held_out = await model.call(model.network.new_adapter, config.lora, config.seed), 0.0
+    demos = await demonstrations(run)  # first, so that settings which cannot work cost no time
     await score("base", None)
 
-    if config.sft.enabled and (demos := [await demonstrate(model, run.env, task) for task in run.train if task.demo]):
+    if demos:
         position = await train_sft(run, adapter, demos)
         adapter = await conclude("sft", position) or adapter
         held_out = position.best[0] if position.best else 0.0

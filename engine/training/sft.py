@@ -13,6 +13,7 @@ from engine.model.learner import Learner
 from engine.model.loss import Example
 from engine.training.fit import Course, Position, fit, pace, spaced, update
 from engine.training.order import grouped, mixed
+from engine.training.rollouts import demonstrate
 from engine.training.run import Run
 
 
@@ -30,13 +31,23 @@ def in_order(demos: Sequence[Episode], seed: int) -> Iterator[Episode]:
             yield from family
 
 
+async def demonstrations(run: Run) -> list[Episode]:
+    if not run.config.sft.enabled:
+        return []
+    demos = [await demonstrate(run.model, run.env, task) for task in run.train if task.demo]
+    if demos and not any(examples_of(demo, _limit(run)) for demo in demos):
+        raise InputError(f"No demonstration reaches its answer within {_limit(run)} tokens. Raise sft.max_tokens.")
+    return demos
+
+
+def _limit(run: Run) -> int:
+    return min(run.config.sft.max_tokens, run.model.context)
+
+
 async def train_sft(run: Run, adapter: Adapter, demos: Sequence[Episode]) -> Position:
     config = run.config.sft
-    limit = min(config.max_tokens, run.model.context)
-    examples = {demo.task.id: examples_of(demo, limit) for demo in demos}
+    examples = {demo.task.id: examples_of(demo, _limit(run)) for demo in demos}
     usable = [demo for demo in demos if examples[demo.task.id]]
-    if not usable:
-        raise InputError(f"No demonstration reaches its answer within {limit} tokens. Raise sft.max_tokens.")
     answer_tokens = sum(len(turn.sampled) for demo in demos for turn in demo.turns)
     kept = sum(len(example.targets) for own in examples.values() for example in own) / answer_tokens
     run.emit(Episodes("sft", "train", 0, tuple(demos)))

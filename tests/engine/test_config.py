@@ -47,6 +47,12 @@ def test_a_yaml_file_may_nest_or_use_dots(tmp_path):
     path.write_text("rl:\n  learning_rate: 1e-5\nsft.epochs: 2\n", encoding="utf-8-sig")
     config = make_config(read_options(path))
     assert (config.rl.learning_rate, config.sft.epochs) == (1e-5, 2)
+    path.write_text("rl:\n  steps: 3\nsft:\nlora:\n  modules: [q_proj]\nrl:\n  kl: 0\n", encoding="utf-8")
+    config = make_config(read_options(path))
+    assert (config.rl.steps, config.rl.kl, config.lora.modules) == (3, 0, ["q_proj"])
+    path.write_text("rl.steps: 1\nrl:\n  steps: 2\n", encoding="utf-8")
+    with pytest.raises(InputError, match=r"line 3 sets rl\.steps a second time"):
+        read_options(path)
     path.write_text("rl: [", encoding="utf-8")
     with pytest.raises(InputError, match="Cannot read the config"):
         read_options(path)

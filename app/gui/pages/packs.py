@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from app.gui.window import Window
 
 PARTS = {
-    "Train": "These teach. Those with a demonstration are shown to the model in SFT; all are practised in RL.",
+    "Train": "These teach. Those with a demonstration are shown to the model in SFT; RL draws its practice from all.",
     "Eval": "These choose the best checkpoint, and are never trained on.",
     "Probe": "Only the scoreboard and the release gate see these.",
     "Corpus": "What the model’s searches look through.",

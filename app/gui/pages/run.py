@@ -84,7 +84,6 @@ class RunPage(Page):
         empty = ("No run yet", "Start one, and watch it learn here.")
         self.lay_out(column(header, self.strip, self.status, body, grow=body), empty)
         self._redraw = delayed(self, 250, self._draw)
-        self._poll = delayed(self, 3000, self._load)
         self.tabs.currentChanged.connect(self._draw)
         self.smoothing.valueChanged.connect(self._draw)
         self.bridge.run_event.connect(self._hear)
@@ -102,8 +101,10 @@ class RunPage(Page):
         if self.app.run_id != self.run_id:
             self.run_id, self.facts, self.curves = self.app.run_id, None, {}
             self._load()
-        else:
+        elif self.run_id in self.bridge.live:
             self._load_facts()
+        else:  # it has just ended, or another process has it and no events come here
+            self._load()
 
     def _load(self) -> None:
         if run_id := self.run_id:
@@ -157,8 +158,6 @@ class RunPage(Page):
         self.log.setPlainText("\n".join(f"{line.time.astimezone():%H:%M:%S}  {line.text}" for line in facts.log))
         self.log.moveCursor(self.log.textCursor().MoveOperation.End)
         self._show_status()
-        if report.status == "running" and report.id not in self.bridge.live:  # another process has it
-            self._poll.start()
 
     def _show_status(self) -> None:
         if not self.facts:

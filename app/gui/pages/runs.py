@@ -31,6 +31,7 @@ class RunsPage(Page):
         self.overlaid: list[tuple[Report, Curves, dict[str, Any]]] = []
         columns = [
             Column("Name", lambda run: run.name),
+            Column("Id", lambda run: run.id, 14),
             Column("Model", lambda run: Path(run.model).name),
             Column("Started", lambda run: f"{run.created.astimezone():%d %b, %H:%M}", 12),
             Column("Status", self._status, 10, lambda run: STATUS_COLOURS.get(run.status)),
@@ -151,7 +152,7 @@ class RunsPage(Page):
         dialogs.confirm(
             self,
             f"Delete {what}?",
-            "Its trained adapters and all its episodes will be deleted too. This cannot be undone.",
+            "The trained adapters and all the episodes will be deleted too. This cannot be undone.",
             "Delete",
             lambda: self.bridge.read(delete, lambda _: self.bridge.runs_changed.emit()),
         )

@@ -15,6 +15,11 @@ from engine.wording import option_text
 BASIC = ("pack", "model", "preset")
 
 
+def caption(key: str) -> str:
+    name = key.rpartition(".")[2]
+    return {"alg": "Algorithm", "kl": "KL", "memory_gb": "Memory in GB"}.get(name, name.replace("_", " ").capitalize())
+
+
 def sections() -> Iterator[tuple[str, dict[str, FieldInfo]]]:
     nested = {name: info for name, info in RunConfig.model_fields.items() if isinstance(info.default, BaseModel)}
     yield "General", {name: info for name, info in RunConfig.model_fields.items() if name not in (*BASIC, *nested)}
@@ -40,9 +45,9 @@ class OptionsForm(QWidget):
                 editor.setAccessibleDescription(str(info.description))
                 editor.setFixedWidth(130)
                 self.editors[key] = editor
-                grid.addWidget(label(key, wrap=False), y, 0, Qt.AlignmentFlag.AlignRight)
+                grid.addWidget(label(caption(key), wrap=False), y, 0, Qt.AlignmentFlag.AlignRight)
                 grid.addWidget(editor, y, 1)
-                grid.addWidget(label(str(info.description), "muted", 0.9), y, 2)
+                grid.addWidget(label(f"{info.description} ({key})", "muted", 0.9), y, 2)
 
     def show_values(self, values: Mapping[str, Any]) -> None:
         for key, editor in self.editors.items():

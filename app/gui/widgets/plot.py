@@ -49,6 +49,12 @@ def thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Steps(pg.AxisItem):
+    sft_steps = 0  # where RL's steps begin, on an axis that has both
+
+    def tickStrings(self, values: list[float], *_: float) -> list[str]:
+        names = ("SFT ", "RL ") if self.sft_steps else ("", "")
+        return [f"{names[v > self.sft_steps]}{v - self.sft_steps * (v > self.sft_steps):,.0f}" for v in values]
+
     def tickSpacing(self, low: float, high: float, size: float) -> list[tuple[float, float]]:
         return [(max(super().tickSpacing(low, high, size)[0][0], 1), 0)]
 
@@ -110,6 +116,7 @@ class Plot(QFrame):
             self.view.getAxis(side).setTextPen(c["muted"])
             self.view.getAxis(side).setStyle(showValues=bool(series))
         self.view.setBackground(c["card"])
+        self.view.getAxis("bottom").sft_steps = max((one.offset for one in series), default=0)
         self.marker.setPen(c["muted"])
         while len(self.lines) < 2 * len(series):
             self.lines.append(pg.PlotDataItem())
@@ -123,6 +130,7 @@ class Plot(QFrame):
             colour, faint, few = QColor(c[one.colour]), QColor(c[one.colour]), len(x) <= DRAWN
             faint.setAlpha(0 if one.minor else 70)
             dots = {"symbol": "o" if len(x) < DOTTED and not one.minor else None, "symbolSize": 5, "symbolPen": None}
+            raw.setZValue(len(x) == 1)  # a lone point must not be hidden under the line that starts from it
             raw.setData(*thinned(x, y), pen=faint, antialias=few, symbolBrush=colour, **dots)
             pen = pg.mkPen(colour, width=2 if few and not one.minor else 1)  # wide lines are slow to draw
             line.setData(*thinned(x, smoothed(y, smoothing)), pen=pen, antialias=True)

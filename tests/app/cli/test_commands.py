@@ -65,6 +65,7 @@ def test_a_stopped_run_resumes(tiny_options, stop, exit_status, status):
         (["--pack", "nope"], "no pack named “nope”"),
         (["--model", "not a/model/at all"], "neither a folder nor"),
         (["--set", "rl.step=1"], "Did you mean"),
+        (["--set", "lora.modules=nope"], "lora.modules names nope"),
         (["missing.yaml"], "missing.yaml"),
     ],
 )

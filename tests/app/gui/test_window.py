@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QComboBox, QLabel, 
 
 from app.gui.widgets.plot import smoothed, thinned
 from app.gui.window import PAGES
-from engine.config import DEFAULTS
+from engine.config import DEFAULTS, make_config
 from engine.episode import Episode, Message, Task
 from engine.pages import episode_html
 from engine.settings import load_settings
@@ -47,7 +47,7 @@ def test_pause_queue_ask_cancel_and_resume(window, user, start_tiny, store):
 
 def test_closing_leaves_training_running_and_quitting_checkpoints(launch, user, start_tiny, store, home):
     window = launch()
-    window.resize(790, 590)
+    window.resize(1030, 640)
     size = window.size()
     start_tiny(window, **LONG)
     window.close()
@@ -83,6 +83,13 @@ def test_a_bad_setting_blocks_start_and_says_why(window, user):
     window.built["settings"].cap.setValue(0.2)
     user.until(lambda: "allows 0.2 GB" in page.estimate.text())
     assert load_settings().memory_gb == 0.2
+
+
+def test_a_run_from_the_command_line_appears_by_itself(window, user, store):
+    runs = user.go(window, "Runs")
+    user.until(window._poll.isActive)
+    store.create("elsewhere", make_config({}), "handbook")
+    user.until(lambda: [run.id for run in runs.table.rows] == ["elsewhere"], 30)
 
 
 def test_models_and_packs(window, user, model_folder):
