@@ -66,6 +66,9 @@ class RlConfig(Section):
     refills: int = Field(
         default=0, ge=0, le=8, description="Times in a step that tied groups are replaced by new tasks."
     )
+    forks: int = Field(
+        default=0, ge=0, le=16, description="Extra attempts when all failed, each changing a token the model doubted."
+    )
     overlong: float = Field(
         default=0.0, ge=0, le=1, description="The last share of a reply's token limit, which costs reward."
     )

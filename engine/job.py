@@ -4,16 +4,17 @@ import asyncio
 import time
 import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.envs.registry import make_environment
-from engine.episode import STAGES
-from engine.errors import describe
-from engine.events import Activity, Downloading, Emit, Ended, Event, Measured, Phase, Progress, Spent
+from engine.episode import STAGES, Episode, Stage
+from engine.errors import HoneError, describe
+from engine.events import Activity, Downloading, Emit, Ended, Episodes, Event, Logged, Measured, Phase, Progress, Spent
 from engine.hub.download import download
 from engine.hub.files import ModelFiles, find_model
-from engine.manifest import read_run_folder
+from engine.manifest import Manifest, read_manifest, read_run_folder
 from engine.paths import run_dir
 from engine.planning.duration import Forecast, phase_work, record_speed, tokens_per_second
 from engine.store.runs import Store
@@ -108,7 +109,8 @@ class Job:
             self.emit,
             self._progress,
         )
-        scored = {s: [t.episode for t in self.store.traces.each(Filter(self.run_id, s, "probe"))] for s in STAGES}
+        scored = {stage: self._probe(self.run_id, stage) for stage in STAGES}
+        scored["base"] = scored["base"] or self._borrow_base(manifest)
         take_peak_gb()
         self._since = started
         self.emit(Activity("working"))
@@ -117,6 +119,23 @@ class Job:
             checkpoint.unlink()
         if config.weights == "auto" and (not config.rl.enabled or self.spent.rl_steps_done == config.rl.steps):
             record_speed(files.name, self._forecast.total / self.spent.seconds)
+
+    def _probe(self, run_id: str, stage: Stage) -> list[Episode]:
+        return [trace.episode for trace in self.store.traces.each(Filter(run_id, stage, "probe"))]
+
+    def _borrow_base(self, manifest: Manifest) -> list[Episode]:
+        """Scoring is greedy, so an earlier run's base episodes are this one's."""
+        for other in self.store.with_base_scored(manifest.config.model):
+            with suppress(HoneError):  # a damaged run has nothing to lend
+                episodes = self._probe(other, "base") if manifest.same_base(read_manifest(other)) else []
+                if episodes and all(episode.outcome for episode in episodes):
+                    self.emit(Episodes("base", "probe", 0, tuple(episodes)))
+                    self.emit(
+                        Logged(f"The base model's episodes are those of the run {other}, which had the same probe.")
+                    )
+                    self._forecast.skip("base-eval")
+                    return episodes
+        return []
 
     def _progress(self, phase: Phase, done: int, total: int) -> None:
         self._tick()

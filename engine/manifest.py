@@ -29,6 +29,14 @@ class Manifest(BaseModel):
     plan: Plan
     workload: Workload
 
+    def same_base(self, other: "Manifest") -> bool:
+        """Whether the base model must say the same on both probes. A folder has no revision to vouch for it."""
+        own, theirs = (
+            (m.model_revision, m.pack_digest, m.config.weights, m.config.episode, m.versions, m.hardware.device)
+            for m in (self, other)
+        )
+        return bool(self.model_revision) and own == theirs
+
 
 def create_run_folder(run_id: str, ready: Ready) -> None:
     """The run keeps its own copy of the pack, so editing or deleting the original changes nothing in it."""
@@ -51,13 +59,16 @@ def create_run_folder(run_id: str, ready: Ready) -> None:
         file.write(manifest.model_dump_json(indent=2).encode())
 
 
-def read_run_folder(run_id: str) -> tuple[Manifest, Pack]:
+def read_manifest(run_id: str) -> Manifest:
     path = run_dir(run_id) / "manifest.json"
     try:
-        manifest = Manifest.model_validate_json(path.read_bytes())
+        return Manifest.model_validate_json(path.read_bytes())
     except (OSError, ValueError) as error:
         raise HoneError(f"The run's manifest, {path}, is missing or damaged.") from error
-    pack = read_pack(run_dir(run_id) / "pack")
+
+
+def read_run_folder(run_id: str) -> tuple[Manifest, Pack]:
+    manifest, pack = read_manifest(run_id), read_pack(run_dir(run_id) / "pack")
     if pack.digest != manifest.pack_digest:
         raise HoneError(f"The run's own copy of its pack, in {pack.folder}, has been changed.")
     return manifest, pack

@@ -1,5 +1,6 @@
 """What MLX runs on here, and how fast."""
 
+import re
 import time
 from typing import Literal
 
@@ -26,6 +27,11 @@ def gflops() -> float:
         mx.eval(square @ square)
         best = min(best, time.perf_counter() - started)
     return 2 * size**3 / best / 1e9
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """MLX has no exception for it. These are the words of its allocators, and of Metal's and CUDA's drivers."""
+    return isinstance(error, MemoryError) or bool(re.search(r"malloc\]|Insufficient Memory|out of memory", str(error)))
 
 
 def memory_gb() -> float:

@@ -25,6 +25,7 @@ class Request:
     random: np.random.Generator
     sampled: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
+    banned: int = -1  # a token that the next draw may not give
     finish: Finish | None = None
 
     def __post_init__(self) -> None:
@@ -37,6 +38,7 @@ class Request:
     def take(self, token: int, logprob: float, stops: Collection[int]) -> None:
         if not math.isfinite(logprob):
             raise Diverged("the model's output is no longer made of numbers; try a lower learning rate")
+        self.banned = -1
         self.ids.append(token)
         self.sampled.append(token)
         self.logprobs.append(logprob)
@@ -46,8 +48,11 @@ class Request:
             self.finish = "length"
 
 
-def draw(logits: mx.array, rows: list[int], uniforms: np.ndarray, greedy: bool) -> list[tuple[int, float]]:
-    """A token and its log-probability for each of `rows`, which may repeat. One host read serves them all."""
+def draw(logits: mx.array, rows: list[int], wanted: list[tuple[Request, int]], greedy: bool) -> list[tuple[int, float]]:
+    """A token and its log-probability for each of `rows`, which may repeat. One host read serves them all.
+
+    `wanted` says whose they are: so many rows for each request, in order.
+    """
     index = mx.array(rows)
     if greedy:
         tokens = logits.argmax(axis=-1)[index]
@@ -57,10 +62,21 @@ def draw(logits: mx.array, rows: list[int], uniforms: np.ndarray, greedy: bool) 
         weights = exp_below(logits, top)
         # A bucket, then a token in it: one float32 running sum over the whole vocabulary would lose its tail.
         buckets = mx.pad(weights, [(0, 0), (0, -weights.shape[1] % BUCKET)]).reshape(len(weights), -1, BUCKET)
-        totals, uniform = buckets.sum(axis=-1)[index], mx.array(uniforms)
+        totals = buckets.sum(axis=-1)[index]
+        log_total = mx.log(totals.sum(axis=-1))
+        uniform = mx.array(np.concatenate([request.uniforms(count) for request, count in wanted]))
+        banned = [token for request, count in wanted for token in (request.banned, *[-1] * (count - 1))]
+
+        def allowed(bucket: mx.array) -> mx.array:
+            tokens = bucket[:, None] * BUCKET + mx.arange(BUCKET)
+            return buckets[index, bucket] * (tokens != mx.array(banned)[:, None])
+
+        if max(banned) >= 0:
+            bucket = mx.maximum(mx.array(banned), 0) // BUCKET
+            totals[mx.arange(len(rows)), bucket] = allowed(bucket).sum(axis=-1)
         bucket = _pick(totals, uniform[:, :1])
-        tokens = bucket * BUCKET + _pick(buckets[index, bucket], uniform[:, 1:])
-        logprobs = logits[index, tokens] - top[index, 0] - mx.log(totals.sum(axis=-1))
+        tokens = bucket * BUCKET + _pick(allowed(bucket), uniform[:, 1:])
+        logprobs = logits[index, tokens] - top[index, 0] - log_total
     mx.eval(tokens, logprobs)
     return list(zip(np.array(tokens).tolist(), np.array(logprobs).tolist(), strict=True))
 

@@ -25,6 +25,6 @@ class FrozenStates:
             return embedded
         if all(key in self._states for key in tree.keys):
             return mx.array(np.stack([self._states[key] for key in tree.keys])).astype(embedded.dtype)
-        states = network.blocks(embedded, tree.positions, tree.attention, 0, self.depth)
+        states = network.blocks(embedded, tree.positions, tree.attention, range(self.depth))
         self.keep(tree.keys, states)
         return states

@@ -44,11 +44,11 @@ def tree_gradient(
     predicting, rows = np.unique(np.concatenate(parents), return_inverse=True)
     chunks = list(_chunks(rows, examples, max(HEAD_LOGITS // network.config["vocab_size"], 32)))
     network.use(adapter)
-    below = frozen.below(network, tree)
+    below, trained = frozen.below(network, tree), range(frozen.depth, network.depth)
 
     def hidden(using: Adapter) -> mx.array:
         network.use(using)
-        return network.blocks(below, tree.positions, tree.attention, frozen.depth, network.depth)[mx.array(predicting)]
+        return network.blocks(below, tree.positions, tree.attention, trained, mx.array(predicting))
 
     def score(h: mx.array, chunk: Chunk) -> tuple[mx.array, mx.array]:
         logits = network.logits(h, temperature)
@@ -83,7 +83,7 @@ def tree_gradient(
         return (h * pull).sum(), loss, stats
 
     (_, loss, stats), gradient = mx.value_and_grad(objective)(adapter.weights)
-    network.passes += len(tree.keys) * (network.depth - frozen.depth)
+    network.passes += len(tree.keys) * len(trained)
     return loss, stats, gradient
 
 

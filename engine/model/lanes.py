@@ -3,9 +3,7 @@
 A lane holds a tree. Its tokens sit in order of arrival, and each query sees only its own ancestors.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import mlx.core as mx
 import numpy as np
@@ -13,8 +11,7 @@ import numpy as np
 from engine.model.kernels import HIDDEN, ON_GPU, attend
 
 GROWTH = 64  # lanes grow in steps, which keeps shapes few
-WIDE = 24  # a lane with more new tokens than this is reading a prompt; padding its neighbours to match is waste
-MAX_GAP = 1000 if ON_GPU else 2  # idle lanes that are cheaper to attend to than to step around
+SPAN_COST = 512 if ON_GPU else 12  # what one more span costs, in queries of padding
 
 
 @dataclass
@@ -97,11 +94,17 @@ class Lanes:
         return cache
 
 
-def _neighbours(counts: list[int]) -> Iterator[slice]:
+def _neighbours(counts: list[int]) -> list[slice]:
+    """The spans that cover the busy lanes at the least cost, each padded to its widest lane."""
     busy = [lane for lane, count in enumerate(counts) if count]
-    start = busy[0]
-    for lane, following in pairwise(busy):
-        if max(counts[lane], counts[following]) > WIDE or following - lane > MAX_GAP + 1:
-            yield slice(start, lane + 1)
-            start = following
-    yield slice(start, busy[-1] + 1)
+    cost, first = [0], []  # of covering the first n busy lanes, and where the last span of that starts
+    for stop, lane in enumerate(busy):
+        widths = np.maximum.accumulate([counts[other] for other in busy[stop::-1]])[::-1]
+        options = cost + widths * (lane + 1 - np.array(busy[: stop + 1])) + SPAN_COST
+        first.append(int(options.argmin()))
+        cost.append(options.min())
+    spans, stop = [], len(busy) - 1
+    while stop >= 0:
+        spans.append(slice(busy[first[stop]], busy[stop] + 1))
+        stop = first[stop] - 1
+    return spans[::-1]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import mlx.core as mx
@@ -29,15 +30,15 @@ class Learner:
         self.frozen = FrozenStates(network.depth - adapter.layers)
         # Without bias correction, MLX's first updates are several times the learning rate.
         self.optimizer = optim.Adam(0.0, betas=[0.9, 0.99], bias_correction=True)
-        self.optimizer.init(adapter.weights)
+        self.optimizer.init({"flat": _flat(adapter.weights)})
 
-    def gradient(self, examples: Sequence[Example]) -> Iterator[tuple[Weights, dict[str, float]]]:
+    def gradient(self, examples: Sequence[Example]) -> Iterator[tuple[mx.array, dict[str, float]]]:
         """Running totals after each batch, so that the model thread can do other work in between."""
-        total: Weights = {}
+        total = mx.array(0.0)
         sums = np.zeros(1 + len(STATS))
         tokens = sum(len(example.targets) for example in examples)
         if self.network.fast:
-            batches = fill_trees([example.ids for example in examples], self.batch_tokens)
+            batches = fill_trees([example.ids for example in examples], int(self.batch_tokens * self.network.room))
             work = (
                 tree_gradient(
                     self.network, self.adapter, [examples[i] for i in b], self.rl, self.reference, self.frozen
@@ -47,18 +48,19 @@ class Learner:
         else:
             work = (plain_gradient(self.network, self.adapter, one, self.rl, self.reference) for one in examples)
         for loss, stats, gradient in work:
-            total = {name: total[name] + part for name, part in gradient.items()} if total else gradient
+            total = total + _flat(gradient)
             mx.eval(total, loss, stats)
             sums += [float(loss), *np.array(stats) / tokens]
             yield total, dict(zip(("loss", *STATS) if self.rl else ("loss",), sums.tolist(), strict=False))
 
-    def apply(self, gradient: Weights, learning_rate: float) -> float:
+    def apply(self, gradient: mx.array, learning_rate: float) -> float:
         """One update. Returns the gradient's norm."""
-        clipped, norm = optim.clip_grad_norm(gradient, MAX_GRAD_NORM)
+        clipped, norm = optim.clip_grad_norm({"flat": gradient}, MAX_GRAD_NORM)
         if not math.isfinite(float(norm)):
             raise Diverged("its gradient is no longer a number; try a lower learning rate")
         self.optimizer.learning_rate = learning_rate
-        self.adapter = replace(self.adapter, weights=self.optimizer.apply_gradients(clipped, self.adapter.weights))
+        flat = self.optimizer.apply_gradients(clipped, {"flat": _flat(self.adapter.weights)})["flat"]
+        self.adapter = replace(self.adapter, weights=_shaped(flat, self.adapter.weights))
         mx.eval(self.adapter.weights, self.optimizer.state)
         return float(norm)
 
@@ -68,8 +70,7 @@ class Learner:
     def snapshot(self) -> Weights:
         """Adapter and optimiser as they are now. Updates make new arrays, so this copies nothing."""
         state = self.optimizer.state
-        moments = {f"{name}.{m}": state[name][m] for name in self.adapter.weights for m in "mv"}
-        return {**self.adapter.weights, **moments, "step": state["step"]}
+        return {**self.adapter.weights, **state["flat"], "step": state["step"]}
 
     def restore(self, path: Path) -> str:
         try:
@@ -77,10 +78,19 @@ class Learner:
         except (OSError, ValueError, RuntimeError) as error:
             raise HoneError(f"The checkpoint {path} is damaged. Delete it to start this stage again.") from error
         self.adapter = replace(self.adapter, weights={name: arrays[name] for name in self.adapter.weights})
-        self.optimizer.state["step"] = arrays["step"]
-        for name in self.adapter.weights:
-            self.optimizer.state[name] = {m: arrays[f"{name}.{m}"] for m in "mv"}
+        self.optimizer.state.update(step=arrays["step"], flat={moment: arrays[moment] for moment in "mv"})
         return metadata["position"]
+
+
+def _flat(weights: Weights) -> mx.array:
+    """As one vector: Adam is then a dozen operations, not a dozen for each of several hundred matrices."""
+    return mx.concatenate([weights[name].flatten() for name in sorted(weights)])
+
+
+def _shaped(flat: mx.array, like: Weights) -> Weights:
+    names = sorted(like)
+    pieces = mx.split(flat, list(accumulate(like[name].size for name in names[:-1])))
+    return {name: piece.reshape(like[name].shape) for name, piece in zip(names, pieces, strict=True)}
 
 
 def save_checkpoint(path: Path, snapshot: Weights, position: str) -> None:

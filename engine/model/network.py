@@ -11,7 +11,7 @@ from mlx.utils import tree_unflatten
 from mlx_lm.utils import dequantize_model, load_model, load_tokenizer
 
 from engine.config import LoraConfig
-from engine.errors import InputError
+from engine.errors import HoneError, InputError
 from engine.model.adapter import Adapter
 from engine.model.kernels import ON_GPU, rms_norm, rotation, swiglu
 
@@ -19,6 +19,7 @@ from engine.model.kernels import ON_GPU, rms_norm, rotation, swiglu
 Attention = Callable[[int, mx.array, mx.array, mx.array], mx.array]
 
 CACHE_LIMIT = 256 * 2**20  # MLX would otherwise keep freed buffers until the machine swaps
+LEAST_ROOM = 1 / 16
 
 
 def shares_tokens(config: dict[str, Any]) -> bool:
@@ -65,6 +66,7 @@ class Network:
         self.fast = shares_tokens(self.config)
         self.depth = len(self.model.layers)
         self.passes = 0  # one token through one block in one direction, ever
+        self.room = 1.0  # the share of a plan's batch sizes that fits in memory
         self._slot = Slot()
         self._linears = self._make_adaptable()
         for layer in self.model.layers:  # block by block, so that two precisions are never both in memory
@@ -94,6 +96,13 @@ class Network:
             linears |= {(index, name): adapted for name, adapted in found}
         return dict(sorted(linears.items()))
 
+    def make_room(self) -> None:
+        """After running out of memory. The tries are few, since macOS shuts out a process that keeps failing."""
+        mx.clear_cache()
+        if self.room <= LEAST_ROOM:
+            raise HoneError("Out of memory, even in small batches. Close other programs, or train fewer blocks.")
+        self.room /= 2
+
     def use(self, adapter: Adapter | None) -> None:
         self._slot.adapter = adapter
 
@@ -122,12 +131,15 @@ class Network:
     def embed(self, ids: mx.array) -> mx.array:
         return self.model.model.embed_tokens(ids)
 
-    def blocks(self, h: mx.array, positions: mx.array, attention: Attention, start: int, stop: int) -> mx.array:
+    def blocks(
+        self, h: mx.array, positions: mx.array, attention: Attention, span: range, wanted: mx.array | None = None
+    ) -> mx.array:
+        """Given `wanted`, only those tokens come out: the last block needs no more of the others than their keys."""
         count = h.shape[0]
-        self.passes += count * (stop - start)
+        self.passes += count * len(span)
         first = self.model.layers[0].self_attn
         turn = rotation(first.rope, positions, first.k_proj.linear.weight.shape[0] // first.n_kv_heads)
-        for index in range(start, stop):
+        for index in span:
             layer = self.model.layers[index]
             attn, mlp = layer.self_attn, layer.mlp
             x = rms_norm(h, layer.input_layernorm)
@@ -137,7 +149,9 @@ class Network:
                 queries, keys = rms_norm(queries, attn.q_norm), rms_norm(keys, attn.k_norm)
             queries, keys = turn(queries), turn(keys)
             mixed = attention(index, queries * attn.scale, keys, attn.v_proj(x).reshape(keys.shape))
-            h = h + attn.o_proj(mixed.reshape(count, -1))
+            if index == span[-1] and wanted is not None:
+                h, mixed = h[wanted], mixed[wanted]
+            h = h + attn.o_proj(mixed.flatten(1))
             x = rms_norm(h, layer.post_attention_layernorm)
             h = h + mlp.down_proj(swiglu(mlp.gate_proj(x), mlp.up_proj(x)))
         return h

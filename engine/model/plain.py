@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import mlx.core as mx
-import numpy as np
 from mlx_lm.models.cache import make_prompt_cache
 
 from engine.model.adapter import Adapter
@@ -35,11 +34,9 @@ class PlainSampler:
         self.network.use(self.adapter)
         self.network.model.eval()
         logits = mx.stack([self._next_logits(request) for request in ready])
-        uniforms = np.concatenate([request.uniforms(1) for request in ready])
-        for request, drawn in zip(
-            ready, draw(logits, list(range(len(ready))), uniforms, not self.temperature), strict=True
-        ):
-            request.take(*drawn, self.network.tokenizer.eos_token_ids)
+        drawn = draw(logits, list(range(len(ready))), [(request, 1) for request in ready], not self.temperature)
+        for request, (token, logprob) in zip(ready, drawn, strict=True):
+            request.take(token, logprob, self.network.tokenizer.eos_token_ids)
         self.active = [request for request in ready if not request.finish]
         return ready
 

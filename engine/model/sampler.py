@@ -62,17 +62,17 @@ class Sampler:
         ready = [request for request, cursor in self.active.items() if cursor.length == len(request.ids)]
         branches = len({(request.lane, self.active[request].key) for request in ready})
         chains = [self._guess(request, feeds[request.lane], branches) for request in ready]
-        hidden = self._compute(self.lanes, [list(own.values()) for own in feeds])
+        order = {pair: i for i, pair in enumerate((lane, key) for lane, own in enumerate(feeds) for key in own)}
+        pairs = list(zip(ready, chains, strict=True))
+        ends, rows = np.unique([order[r.lane, key] for r, (keys, _) in pairs for key in keys], return_inverse=True)
+        hidden = self._compute(self.lanes, [list(own.values()) for own in feeds], ends.tolist())
         if not ready:
             mx.eval(hidden)
             return []
 
-        order = {pair: i for i, pair in enumerate((lane, key) for lane, own in enumerate(feeds) for key in own)}
-        pairs = list(zip(ready, chains, strict=True))
-        ends, rows = np.unique([order[r.lane, key] for r, (keys, _) in pairs for key in keys], return_inverse=True)
-        logits = self.network.logits(hidden[mx.array(ends)], self.temperature or 1)
-        uniforms = np.concatenate([request.uniforms(len(keys)) for request, (keys, _) in pairs])
-        drawn = iter(draw(logits, rows.tolist(), uniforms, not self.temperature))
+        logits = self.network.logits(hidden, self.temperature or 1)
+        wanted = [(request, len(keys)) for request, (keys, _) in pairs]
+        drawn = iter(draw(logits, rows.tolist(), wanted, not self.temperature))
         for request, (keys, guesses) in pairs:
             self._accept(request, guesses, list(islice(drawn, len(keys))))
         self.active = {request: cursor for request, cursor in self.active.items() if not request.finish}
@@ -120,16 +120,19 @@ class Sampler:
             cursor.length, cursor.key = cursor.length + 1, key
         return spent
 
-    def _compute(self, lanes: Lanes, feeds: list[list[Feed]]) -> mx.array:
+    def _compute(self, lanes: Lanes, feeds: list[list[Feed]], ends: Sequence[int] = ()) -> mx.array:
+        """The final states of the tokens at `ends`. With none, one is computed all the same, to fill the cache."""
         network, flat = self.network, [feed for own in feeds for feed in own]
         network.use(self.adapter)
         lanes.begin(feeds)
         positions = mx.array([len(feed.path) - 1 for feed in flat])
         boundary = self.frozen.depth if self.frozen else 0
         embedded = network.embed(mx.array([feed.token for feed in flat]))
-        below = network.blocks(embedded, positions, lanes.attention, 0, boundary)
+        below = network.blocks(embedded, positions, lanes.attention, range(boundary))
         mx.async_eval(below)
-        hidden = network.blocks(below, positions, lanes.attention, boundary, network.depth)
+        hidden = network.blocks(
+            below, positions, lanes.attention, range(boundary, network.depth), mx.array(ends or [0])
+        )
         mx.async_eval(hidden)
         if self.frozen:
             self.frozen.keep([feed.key for feed in flat], below)

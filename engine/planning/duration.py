@@ -56,7 +56,13 @@ class Forecast:
 
     def __init__(self, phases: dict[Phase, float], speed: float) -> None:
         self.phases, self.expected = phases, speed
-        self.total = sum(phases.values())
+
+    @property
+    def total(self) -> float:
+        return sum(self.phases.values())
+
+    def skip(self, phase: Phase) -> None:
+        self.phases[phase] = 0
 
     def left(self, phase: Phase, fraction: float, seconds: float) -> float:
         order = list(self.phases)

@@ -13,7 +13,7 @@ PROCESS_GB = 0.5  # Python, its libraries, the tokenizer, MLX's buffer cache and
 WORKING_GB = 1.8  # for batches, or as much as a large model itself takes: more is hardly faster
 SHARE = 0.6  # of the machine, so that it stays usable
 USABLE = 0.85  # of the machine, beyond which it swaps
-MAX_BATCH_TOKENS, MAX_LANES = 2048, 64
+MAX_BATCH_TOKENS, MAX_LANES = 2048, 128
 
 
 @dataclass(frozen=True)

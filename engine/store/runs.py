@@ -96,6 +96,12 @@ class Store:
     def exists(self, run_id: str) -> bool:
         return self._find(run_id) is not None
 
+    def with_base_scored(self, model: str) -> list[str]:
+        """Runs of this model whose base evaluation is whole, newest first."""
+        with Session(self.engine) as session:
+            rows = session.scalars(select(RunRow).filter_by(model=model).order_by(RunRow.created.desc()))
+            return [row.id for row in rows if "base" in row.scoreboard]
+
     def config(self, run_id: str) -> RunConfig:
         return RunConfig.model_validate(self._row(run_id).config)
 

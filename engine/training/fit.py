@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -62,9 +62,13 @@ def pace(step: int, steps: int) -> float:
 
 
 async def update(run: Run, learner: Learner, examples: Sequence[Example], learning_rate: float) -> dict[str, float]:
-    batches = learner.gradient(examples)
-    while totals := await run.model.call(next, batches, None):
-        gradient, values = totals
+    async def gather() -> tuple[Any, dict[str, float]]:
+        batches = learner.gradient(examples)
+        while totals := await run.model.call(next, batches, None):
+            whole = totals
+        return whole
+
+    gradient, values = await run.model.within_memory(gather)
     return {**values, "grad_norm": await run.model.call(learner.apply, gradient, learning_rate)}
 
 

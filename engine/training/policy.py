@@ -1,7 +1,9 @@
 """Policies that keep token ids: a model behind a shared sampler, and a script spelled as a model would say it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from engine.chat.renderer import Renderer
 from engine.chat.transcript import Transcript
 from engine.envs.protocol import Policy, Reply, Tool
-from engine.episode import Message
+from engine.episode import Message, Turn
 from engine.model.draw import Request
 from engine.model.plain import PlainSampler
 from engine.model.sampler import Sampler
@@ -20,6 +22,23 @@ Watch = Callable[[Sequence[Message]], None]  # the conversation so far, its last
 # Turns of the event loop in which an episode with instant tools asks for its next reply, or its successor starts.
 # Waiting for them makes batches, and so results, the same on every run. Slower tools overlap with decoding.
 SETTLE = 8
+
+
+@dataclass(frozen=True)
+class Fork:
+    """Says what another episode said, up to a token of its last reply, and there says anything else."""
+
+    turns: Sequence[Turn]
+    position: int
+
+    def replay(self, request: Request, number: int, stops: Collection[int]) -> None:
+        if number < len(self.turns):
+            turn, last = self.turns[number], number == len(self.turns) - 1
+            for token, logprob in islice(
+                zip(turn.sampled, turn.logprobs, strict=True), self.position if last else None
+            ):
+                request.take(token, logprob, stops)
+            request.banned = turn.sampled[self.position] if last else -1
 
 
 class Batcher:
@@ -64,10 +83,12 @@ class ModelPolicy:
         limits: tuple[int, int],
         random: np.random.Generator,
         watch: Watch | None = None,
+        fork: Fork | None = None,
     ) -> None:
         """`seat` is a lane and a place in its group; `limits` are the tokens of one reply and of the whole context."""
         self.batcher, self.transcript, self.seat, self.random, self.watch = batcher, transcript, seat, random, watch
         self.max_tokens, self.context = limits
+        self.fork = fork
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
         schemas, renderer, watch = [tool.schema for tool in tools], self.transcript.renderer, self.watch
@@ -78,8 +99,10 @@ class ModelPolicy:
             if watch:
                 watch([*messages, renderer.read(request.sampled, schemas, partial=True)])
 
+        if self.fork:
+            self.fork.replay(request, len(self.transcript.turns), renderer.stops)
         show()
-        if request.max_tokens > 0:
+        if request.max_tokens > 0 and not request.finish:
             await self.batcher.sample(request, show if watch else None)
         reply = Reply(renderer.read(request.sampled, schemas), request.finish or "length")
         self.transcript.record(reply.message, request.sampled, request.logprobs, reply.finish)

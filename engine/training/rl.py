@@ -85,7 +85,9 @@ async def sample_groups(run: Run, learner: Learner, step: int) -> list[Group]:
     for attempt in range(1 + config.refills):
         if wanted := config.tasks_per_step - sum(any(advantages(group, config)) for group in groups):
             seed = (run.config.seed, step, attempt)
-            sampling = Sampling(limit, run.plan.group_lanes, config.temperature, config.group_size, seed, step - 1)
+            sampling = Sampling(
+                limit, run.plan.group_lanes, config.temperature, config.group_size, seed, step - 1, config.forks
+            )
             played = await play(
                 run.model, learner.adapter, run.env, list(islice(tasks, wanted)), sampling, learner.frozen
             )

@@ -1,7 +1,8 @@
 """Plays tasks against a model. Evaluation, RL and the playground all come through here."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -16,7 +17,7 @@ from engine.model.plain import PlainSampler
 from engine.model.sampler import Sampler
 from engine.model.tree import shared_length
 from engine.training.model import Model
-from engine.training.policy import Batcher, ModelPolicy, Spelled, Watch
+from engine.training.policy import Batcher, Fork, ModelPolicy, Spelled, Watch
 
 Group = list[Episode]
 
@@ -29,6 +30,7 @@ class Sampling:
     group_size: int = 1
     seed: tuple[int, ...] = (0,)
     version: int = 0
+    forks: int = 0
 
 
 async def play(
@@ -42,37 +44,51 @@ async def play(
     watch: Watch | None = None,
 ) -> list[Group]:
     """A group of episodes for each task, in the tasks' order."""
-    lanes = min(sampling.lanes, len(tasks))
-    sampler: Sampler | PlainSampler = PlainSampler(model.network, adapter, sampling.temperature)
-    if model.network.fast:
-        trunk = _trunk(model, env, tasks)
-        sampler = await model.call(Sampler, model.network, adapter, sampling.temperature, lanes, trunk, frozen)
-    batcher = Batcher(sampler, model.call)
     groups: dict[int, Group] = {}
-    waiting = enumerate(tasks)
 
-    async def episode(index: int, task: Task, lane: int, member: int) -> Episode:
+    async def episode(batcher: Batcher, index: int, lane: int, member: int, fork: Fork | None = None) -> Episode:
         transcript = Transcript(model.renderer, sampling.version)
         random = np.random.default_rng([*sampling.seed, index, member])
         limits = (sampling.max_new_tokens, model.context)
-        played = await env.run(task, ModelPolicy(batcher, transcript, (lane, member), limits, random, watch))
-        return replace(played, turns=tuple(transcript.turns))
+        policy = ModelPolicy(batcher, transcript, (lane, member), limits, random, watch, fork)
+        return replace(await env.run(tasks[index], policy), turns=tuple(transcript.turns))
 
-    async def keep_busy(lane: int) -> None:
-        for index, task in waiting:
-            groups[index] = await asyncio.gather(*(episode(index, task, lane, m) for m in range(sampling.group_size)))
+    async def keep_busy(batcher: Batcher, lane: int, waiting: Iterator[int]) -> None:
+        for index in waiting:
+            group = await asyncio.gather(*(episode(batcher, index, lane, m) for m in range(sampling.group_size)))
+            forks = enumerate(_forks(group, sampling.forks), len(group))
+            groups[index] = group + await asyncio.gather(*(episode(batcher, index, lane, *fork) for fork in forks))
             batcher.freed.append(lane)
             if on_group:
                 on_group(groups[index])
 
-    try:
-        async with asyncio.TaskGroup() as running:
-            server = running.create_task(batcher.serve())
-            await asyncio.wait([running.create_task(keep_busy(lane)) for lane in range(lanes)])
-            server.cancel()
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+    async def play_the_rest() -> None:
+        rest = [index for index in range(len(tasks)) if index not in groups]
+        lanes, waiting = min(math.ceil(sampling.lanes * model.network.room), len(rest)), iter(rest)
+        sampler: Sampler | PlainSampler = PlainSampler(model.network, adapter, sampling.temperature)
+        if model.network.fast:
+            trunk = _trunk(model, env, tasks)
+            sampler = await model.call(Sampler, model.network, adapter, sampling.temperature, lanes, trunk, frozen)
+        batcher = Batcher(sampler, model.call)
+        try:
+            async with asyncio.TaskGroup() as running:
+                server = running.create_task(batcher.serve())
+                await asyncio.wait([running.create_task(keep_busy(batcher, lane, waiting)) for lane in range(lanes)])
+                server.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    await model.within_memory(play_the_rest)
     return [groups[index] for index in range(len(tasks))]
+
+
+def _forks(group: Group, count: int) -> list[Fork]:
+    """When no attempt succeeded, nothing pulls towards the right answer. So the best one's doubts are followed up."""
+    graded = [(episode.outcome.reward, episode.turns) for episode in group if episode.outcome and episode.turns]
+    if not graded or any(episode.success for episode in group):
+        return []
+    _, turns = max(graded, key=lambda pair: pair[0])
+    return [Fork(turns, int(position)) for position in np.argsort(turns[-1].logprobs, kind="stable")[:count]]
 
 
 async def demonstrate(model: Model, env: Environment, task: Task) -> Episode:

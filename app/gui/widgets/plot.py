@@ -76,7 +76,7 @@ class Plot(QFrame):
         self.view.setMinimumHeight(80)
         self.view.setMouseEnabled(False, False)
         self.view.hideButtons()
-        self.view.getPlotItem().ctrlMenu.setParent(self, Qt.WindowType.Popup)  # unused, and would outlive the plot
+        self.destroyed.connect(self.view.getPlotItem().ctrlMenu.deleteLater)  # unused, and has no parent
         self.view.getAxis("left").setStyle(maxTickLevel=0, tickLength=0, tickTextOffset=6)
         self.view.showGrid(y=True, alpha=0.9)
         self.legend = QGridLayout()

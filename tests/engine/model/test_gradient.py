@@ -38,7 +38,7 @@ def branching(seed=0):
 
 def flat_gradient(learner, examples):
     *_, (total, values) = learner.gradient(examples)
-    return np.concatenate([np.array(total[name]).ravel() for name in sorted(total)]), values
+    return np.array(total), values
 
 
 def both_ways(network, monkeypatch, lora, rl, batch_tokens, examples):
@@ -78,7 +78,7 @@ def test_the_branches_that_a_gpu_takes_agree_too(model_folder, monkeypatch, dtyp
     (fast, _), (plain, _) = both_ways(network, monkeypatch, LoraConfig(layers=2), None, 200, branching()[:3])
     assert np.linalg.norm(fast - plain) < tolerance * np.linalg.norm(plain)
 
-    monkeypatch.setattr("engine.model.lanes.MAX_GAP", 1000)
+    monkeypatch.setattr("engine.model.lanes.SPAN_COST", 1000)
     requests = [Request(list(range(10, 30 + n)), 4 * n, 0, 5 + 4 * n, np.random.default_rng(n)) for n in range(3)]
     sampler = Sampler(network, None, 1.0, 9, range(10, 20))
     sampler.step(requests)

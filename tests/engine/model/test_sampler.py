@@ -98,8 +98,8 @@ def test_draws_follow_the_softmax():
     probabilities = np.full(300, 1e-9)
     probabilities[[0, 127, 128, 299]] = [0.5, 0.3, 0.15, 0.05]
     logits = mx.array(np.log(probabilities[None]).astype(np.float32)) + 7
-    uniforms = Request([], 0, 0, 4000, np.random.default_rng(0)).uniforms(4000)
-    tokens, logprobs = map(np.array, zip(*draw(logits, [0] * 4000, uniforms, False), strict=True))
+    wanted = [(Request([], 0, 0, 4000, np.random.default_rng(0)), 4000)]
+    tokens, logprobs = map(np.array, zip(*draw(logits, [0] * 4000, wanted, False), strict=True))
     assert np.bincount(tokens, minlength=300) / 4000 == pytest.approx(probabilities, abs=0.02)
     assert logprobs == pytest.approx(np.log(probabilities[tokens]), abs=1e-4)
 
@@ -114,4 +114,4 @@ def test_the_stop_token_is_kept():
 def test_logits_that_are_not_numbers_are_reported(greedy):
     request = Request([], 0, 0, 9, np.random.default_rng(0))
     with pytest.raises(Diverged):
-        request.take(*draw(mx.full((1, 300), float("nan")), [0], request.uniforms(1), greedy)[0], {0})
+        request.take(*draw(mx.full((1, 300), float("nan")), [0], [(request, 1)], greedy)[0], {0})
