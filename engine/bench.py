@@ -7,8 +7,9 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Literal
+
+import numpy as np
 
 from engine.config import make_config
 from engine.envs.protocol import Policy, Scripted, Tool
@@ -23,8 +24,6 @@ from engine.planning.workload import Workload
 from engine.studio import Studio
 
 Name = Literal["single-turn", "agent"]
-
-WARM_UP_STEPS = 1
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ def read_prompts(path: Path) -> list[str]:
 
 
 async def bench(
-    studio: Studio, name: Name, options: dict[str, Any], prompts: Sequence[str], steps: int
+    studio: Studio, name: Name, options: dict[str, Any], prompts: Sequence[str], steps: int, warm_up: int, plain: bool
 ) -> dict[str, Any]:
     setting, machine = WORKLOADS[name], await studio.machine()
     check_machine(machine).refuse_failures()
@@ -108,9 +107,10 @@ async def bench(
         "rl.group_size": setting.group,
         "episode.max_new_tokens": setting.new_tokens,
     }
-    config = make_config({**fixed, **shaped, "rl.steps": WARM_UP_STEPS + steps, **options})
+    config = make_config({**fixed, **shaped, "rl.steps": warm_up + steps, **options})
     files = await asyncio.to_thread(find_model, config.model or machine.default_model)
     model = await studio.load(files, config.weights)
+    model.network.fast &= not plain
     from engine.model.device import take_peak_gb
     from engine.model.learner import Learner
     from engine.training.rl import rl_step
@@ -128,27 +128,39 @@ async def bench(
     plan = make_plan(files.shape, machine, config, Workload(setting.system, own, sampled, 0, 0, 0))
 
     played: list[Episode] = []
+    sampled_at: list[tuple[float, int]] = []  # the clock and the count of passes, as each step's sampling ends
 
     def emit(event: Event) -> None:
-        played.extend(event.episodes if isinstance(event, Episodes) else ())
+        if isinstance(event, Episodes):
+            played.extend(event.episodes)
+            sampled_at.append((time.perf_counter(), model.network.passes))
 
     env = Turns(filler(tokenizer, setting.system, 99), results)
     run = Run(config, env, tasks, (), model, plan, Path(), emit, lambda *_: None)
     adapter = await model.call(model.network.new_adapter, config.lora, config.seed)
     learner = await model.call(Learner, model.network, adapter, plan.batch_tokens, config.rl)
-    seconds, passes = [], 0
+    spent = np.zeros((2, 2))  # sampling and the update, in seconds and in passes
     for step in range(1, config.rl.steps + 1):
-        if step == WARM_UP_STEPS + 1:
-            played, seconds, passes = [], [], model.network.passes
-        started = time.perf_counter()
+        started = (time.perf_counter(), model.network.passes)
         await rl_step(run, learner, step)
-        seconds.append(time.perf_counter() - started)
+        if step > warm_up:
+            spent += np.diff([started, sampled_at[-1], (time.perf_counter(), model.network.passes)], axis=0)
+        else:
+            played.clear()
+    turns = [turn for episode in played for turn in episode.turns]
+    written = sum(len(turn.sampled) for turn in turns)
     # On the plain path each episode goes forward to be sampled, then forward and back to be trained.
-    tokens = sum(sum(len(turn.added) + len(turn.sampled) for turn in episode.turns) - 1 for episode in played)
+    tokens = sum(len(turn.added) for turn in turns) + written - len(played)
+    # The output head goes forward to sample, then forward and back to train.
+    products = spent[:, 1] * files.shape.block_parameters + np.array([1, 2]) * written * files.shape.head_parameters
+    of_limit = 2 * products / spent[:, 0] / (machine.gflops * 1e9)
     return {
-        "seconds_per_step": fmean(seconds),
+        "seconds_per_step": spent[:, 0].sum() / steps,
         "peak_gb": take_peak_gb(),
-        "sampled_tokens_per_step": sum(len(turn.sampled) for episode in played for turn in episode.turns) / steps,
-        "share_of_plain_passes": (model.network.passes - passes)
-        / (tokens * (2 * model.network.depth + adapter.layers)),
+        "planned_gb": plan.peak_gb,
+        "sampled_tokens_per_step": written / steps,
+        "share_of_plain_passes": spent[:, 1].sum() / (tokens * (2 * model.network.depth + adapter.layers)),
+        "sampling_seconds": spent[0, 0] / steps,
+        "sampling_share_of_limit": of_limit[0],
+        "update_share_of_limit": of_limit[1],
     }

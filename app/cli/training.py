@@ -123,7 +123,9 @@ def bench(
     model: Annotated[str, typer.Option(help="A Hugging Face id or a folder.")] = "",
     layers: Annotated[int, typer.Option(help="Train the last N blocks; 0 trains them all.")] = 0,
     prompts: Annotated[Path | None, typer.Option(help="A JSON list of user messages.")] = None,
-    steps: Annotated[int, typer.Option(min=1, help="Steps to time, after one to warm up.")] = 3,
+    steps: Annotated[int, typer.Option(min=1, help="Steps to time.")] = 3,
+    warm_up: Annotated[int, typer.Option(min=0, help="Steps before those, which are left out.")] = 1,
+    plain: Annotated[bool, typer.Option("--plain", help="Share nothing: one episode at a time.")] = False,
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
@@ -134,7 +136,9 @@ def bench(
     options = {"model": model, "lora.layers": layers, **parse_assignments(assignments or [])}
     messages = timing.read_prompts(prompts) if prompts else []
     with open_studio() as studio:
-        figures = studio.runtime.submit(timing.bench(studio, workload, options, messages, steps)).result()
+        figures = studio.runtime.submit(
+            timing.bench(studio, workload, options, messages, steps, warm_up, plain)
+        ).result()
     if as_json:
         say_json(figures)
     else:

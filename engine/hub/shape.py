@@ -39,8 +39,12 @@ class Shape(BaseModel):
         return self.hidden * (2 * (self.heads + self.kv_heads) * self.head_dim + 3 * self.intermediate)
 
     @property
+    def head_parameters(self) -> int:
+        return self.vocab * self.hidden
+
+    @property
     def parameters(self) -> int:
-        return self.layers * self.block_parameters + self.vocab * self.hidden * (1 if self.tied else 2)
+        return self.layers * self.block_parameters + self.head_parameters * (1 if self.tied else 2)
 
     @property
     def stored_gb(self) -> float:

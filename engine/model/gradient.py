@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import mlx.core as mx
 import numpy as np
@@ -37,7 +38,9 @@ def tree_gradient(
     rl: RlConfig | None,
     reference: Adapter | None,
     frozen: FrozenStates,
+    budget: int,
 ) -> Gradient:
+    """Memory holds the activations of `budget` tokens. A larger tree computes its lower blocks' again."""
     temperature = rl.temperature if rl else 1.0
     tree = Tree([example.ids[:-1] for example in examples])
     parents = [path[np.array(example.targets) - 1] for path, example in zip(tree.paths, examples, strict=True)]
@@ -46,9 +49,19 @@ def tree_gradient(
     network.use(adapter)
     below, trained = frozen.below(network, tree), range(frozen.depth, network.depth)
 
+    dropped = min(round(len(trained) * max(1 - budget / len(tree.keys), 0)), len(trained) - 1)
+
+    def block(index: int, h: mx.array, weights: Weights) -> mx.array:
+        network.use(replace(adapter, weights=weights))
+        return network.blocks(h, tree.positions, tree.attention, range(index, index + 1))
+
     def hidden(using: Adapter) -> mx.array:
+        h = below
+        for index in trained[:dropped]:
+            own = {name: weight for name, weight in using.weights.items() if f".layers.{index}." in name}
+            h = mx.checkpoint(partial(block, index))(h, own)
         network.use(using)
-        return network.blocks(below, tree.positions, tree.attention, trained, mx.array(predicting))
+        return network.blocks(h, tree.positions, tree.attention, trained[dropped:], mx.array(predicting))
 
     def score(h: mx.array, chunk: Chunk) -> tuple[mx.array, mx.array]:
         logits = network.logits(h, temperature)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import mlx.core as mx
 import numpy as np
 
+from engine.model.cuts import cheapest_runs
 from engine.model.kernels import HIDDEN, ON_GPU, attend
 
 GROWTH = 64  # lanes grow in steps, which keeps shapes few
@@ -96,15 +97,10 @@ class Lanes:
 
 def _neighbours(counts: list[int]) -> list[slice]:
     """The spans that cover the busy lanes at the least cost, each padded to its widest lane."""
-    busy = [lane for lane, count in enumerate(counts) if count]
-    cost, first = [0], []  # of covering the first n busy lanes, and where the last span of that starts
-    for stop, lane in enumerate(busy):
-        widths = np.maximum.accumulate([counts[other] for other in busy[stop::-1]])[::-1]
-        options = cost + widths * (lane + 1 - np.array(busy[: stop + 1])) + SPAN_COST
-        first.append(int(options.argmin()))
-        cost.append(options.min())
-    spans, stop = [], len(busy) - 1
-    while stop >= 0:
-        spans.append(slice(busy[first[stop]], busy[stop] + 1))
-        stop = first[stop] - 1
-    return spans[::-1]
+    busy = np.flatnonzero(counts)
+    widths = np.array(counts)[busy]
+
+    def costs(last: int) -> np.ndarray:
+        return SPAN_COST + np.maximum.accumulate(widths[last::-1])[::-1] * (busy[last] + 1 - busy[: last + 1])
+
+    return [slice(int(busy[run.start]), int(busy[run.stop - 1]) + 1) for run in cheapest_runs(len(busy), costs)]

@@ -38,12 +38,11 @@ class Learner:
         sums = np.zeros(1 + len(STATS))
         tokens = sum(len(example.targets) for example in examples)
         if self.network.fast:
-            batches = fill_trees([example.ids for example in examples], int(self.batch_tokens * self.network.room))
+            budget = int(self.batch_tokens * self.network.room)
+            batches = ([examples[i] for i in batch] for batch in fill_trees([one.ids for one in examples], budget))
             work = (
-                tree_gradient(
-                    self.network, self.adapter, [examples[i] for i in b], self.rl, self.reference, self.frozen
-                )
-                for b in batches
+                tree_gradient(self.network, self.adapter, batch, self.rl, self.reference, self.frozen, budget)
+                for batch in batches
             )
         else:
             work = (plain_gradient(self.network, self.adapter, one, self.rl, self.reference) for one in examples)

@@ -1,16 +1,18 @@
 """Sequences merged into a tree, so that a token which they share is computed once."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import mlx.core as mx
 import numpy as np
 
+from engine.model.cuts import cheapest_runs
 from engine.model.kernels import HIDDEN, attend
 
 Ids = Sequence[int]
 
 BLOCK = 96  # queries that attend together; more would waste scores on other branches
+OVERFLOW = 6  # budgets that a tree may hold; recomputing saves no more memory than that
 
 
 def extend_key(key: int, token: int) -> int:
@@ -26,20 +28,21 @@ def shared_length(a: Ids, b: Ids) -> int:
     return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
-def fill_trees(sequences: Sequence[tuple[int, ...]], budget: int) -> Iterator[list[int]]:
-    """Indices of sequences, neighbours together, in sets whose trees hold at most `budget` tokens (or one sequence)."""
-    members: list[int] = []
-    size = 0
-    for index in sorted(range(len(sequences)), key=sequences.__getitem__):
-        length = len(sequences[index])
-        new = length - shared_length(sequences[members[-1]], sequences[index]) if members else length
-        if members and new and size + new > budget:
-            yield members
-            members, size, new = [], 0, length
-        members.append(index)
-        size += new
-    if members:
-        yield members
+def fill_trees(sequences: Sequence[tuple[int, ...]], budget: int) -> list[list[int]]:
+    """Indices of sequences, neighbours together, in the sets that take the fewest passes.
+
+    A cut makes shared tokens go forward and back again. A tree over `budget` tokens makes the excess go forward again.
+    """
+    order = sorted(range(len(sequences)), key=sequences.__getitem__)
+    lengths = np.array([len(sequences[index]) for index in order])
+    grown = np.cumsum(lengths - [0, *(shared_length(sequences[a], sequences[b]) for a, b in pairwise(order))])
+
+    def costs(last: int) -> np.ndarray:
+        sizes = (lengths + grown[last] - grown)[: last + 1]
+        fits = sizes <= max(OVERFLOW * budget, 1.25 * lengths[last])
+        return np.where(fits, 2 * sizes + np.maximum(sizes - budget, 0), np.inf)
+
+    return [order[run] for run in cheapest_runs(len(order), costs)]
 
 
 class Tree:

@@ -13,12 +13,13 @@ PROCESS_GB = 0.5  # Python, its libraries, the tokenizer, MLX's buffer cache and
 WORKING_GB = 1.8  # for batches, or as much as a large model itself takes: more is hardly faster
 SHARE = 0.6  # of the machine, so that it stays usable
 USABLE = 0.85  # of the machine, beyond which it swaps
+LEAST_KEPT = 0.2  # of a long episode's activations, when the rest are computed again
 MAX_BATCH_TOKENS, MAX_LANES = 2048, 128
 
 
 @dataclass(frozen=True)
 class Plan:
-    batch_tokens: int  # in one forward and backward pass
+    batch_tokens: int  # whose activations are kept for a backward pass
     lanes: int  # episodes scored at once
     group_lanes: int  # groups sampled at once
     peak_gb: float  # estimated
@@ -38,7 +39,9 @@ class Costs:
         return self.activations + self.attention * max(length / 2 + 50, 300)
 
     def longest_episode(self, room: float, limit: int) -> int:
-        return bisect_right(range(1, limit + 1), room, key=lambda length: length * self.trained_token(length))
+        return bisect_right(
+            range(1, limit + 1), room, key=lambda length: LEAST_KEPT * length * self.trained_token(length)
+        )
 
 
 def costs(shape: Shape, machine: Machine, config: RunConfig) -> Costs:
@@ -68,7 +71,7 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload)
     cost = costs(shape, machine, config)
     room = min(budget_gb(machine, config) - cost.fixed, max(WORKING_GB, cost.fixed))
     episode = work.shared + work.own
-    batch_tokens = int(min(max(room / cost.trained_token(episode), episode), MAX_BATCH_TOKENS))
+    batch_tokens = int(min(max(room / cost.trained_token(episode), LEAST_KEPT * episode), MAX_BATCH_TOKENS))
     # Every lane is as long as the longest, so each is planned for replies that run to their limit.
     lane = (work.own + 2 * config.episode.max_new_tokens) * cost.cached_token
     group_lane = (work.own + config.rl.group_size * 1.5 * config.episode.max_new_tokens) * cost.cached_token

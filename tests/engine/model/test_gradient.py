@@ -55,7 +55,7 @@ def both_ways(network, monkeypatch, lora, rl, batch_tokens, examples):
 
 @pytest.mark.parametrize(("kind", "four_bit"), [("llama", False), ("qwen2", False), ("qwen3", False), ("qwen3", True)])
 @pytest.mark.parametrize("rl", [None, RlConfig(kl=0.1, entropy=0.05, temperature=0.7)], ids=["sft", "rl"])
-@pytest.mark.parametrize(("layers", "batch_tokens"), [(0, 10_000), (2, 200)])
+@pytest.mark.parametrize(("layers", "batch_tokens"), [(0, 10_000), (2, 200), (0, 40)])
 def test_tree_gradient_equals_plain(load, monkeypatch, kind, four_bit, rl, layers, batch_tokens):
     if four_bit and kernels.ON_GPU:
         pytest.skip("4-bit layers compute in 16 bits on a GPU")
@@ -115,7 +115,18 @@ def test_batches_respect_their_budget_and_lose_nothing():
     batches = list(fill_trees(sequences, 220))
     assert sorted(index for batch in batches for index in batch) == list(range(len(sequences)))
     assert len(batches) > 1
-    assert all(len(Tree([sequences[i] for i in batch]).keys) <= 220 for batch in batches)
+    assert all(len(Tree([sequences[i] for i in batch]).keys) <= 1.5 * 220 for batch in batches)
+
+
+def test_a_long_prompt_is_recomputed_within_its_budget_rather_than_once_for_each_reply(load):
+    network, prompt = load().network, tuple(range(3, 803))
+    examples = [Example((*prompt, n, 5, 6), (800, 801, 802), 0.1) for n in range(8)]
+    costs = []
+    for budget in (1000, 200):
+        learner, before = Learner(network, network.new_adapter(LoraConfig(), 0), budget), network.passes
+        flat_gradient(learner, examples)
+        costs.append(network.passes - before)
+    assert costs[0] < costs[1] < 1.5 * costs[0]
 
 
 def test_cpu_exp_has_a_small_relative_error():

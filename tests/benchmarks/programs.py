@@ -1,0 +1,39 @@
+"""Running a program for its figures, and the environment that the peers run in."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HONE = Path(sys.executable).with_name("hone")
+PEERS = Path("build/peers")
+MLX = "mlx[cpu]==0.32.5" if sys.platform == "linux" else "mlx==0.32.5"
+
+
+def figures(command, **variables):
+    """The JSON object that it prints last, and its peak resident memory."""
+    command = list(map(str, command))
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(command)} failed:\n{printed}")
+    resident = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return json.loads(printed[printed.rindex("{") :]) | {"resident_gb": resident}
+
+
+def peer(script):
+    """The command that runs one of peer/*.py, with the peers installed from PyPI on first use."""
+    if not PEERS.exists():
+        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
+        for packages in (
+            [MLX, "mlx-lm==0.32.2", "mlx-vlm", "datasets", "psutil"],
+            ["--no-deps", "unsloth-zoo==2026.12.13"],
+        ):
+            subprocess.run([PEERS / "bin/python", "-m", "pip", "install", "-q", *packages], check=True)
+    return [PEERS / "bin/python", Path(__file__).with_name("peer") / script]
+
+
+def show(name, measured):
+    print(f"{name}: " + ", ".join(f"{key} {value:.4g}" for key, value in measured.items()), flush=True)
