@@ -13,6 +13,8 @@ from engine.errors import InputError
 Preset = Literal["quick", "balanced", "deep"]
 Algorithm = Literal["grpo", "dapo", "dr-grpo"]
 
+MAX_STEPS = 100_000
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -48,10 +50,10 @@ class SftConfig(Section):
 
 class RlConfig(Section):
     enabled: bool = Field(default=True, description="Practise on the training tasks and learn from the reward.")
-    steps: int = Field(default=5, ge=1, le=100_000, description="Rounds of sampling and updating.")
+    steps: int = Field(default=4, ge=1, le=MAX_STEPS, description="Rounds of sampling and updating.")
     tasks_per_step: int = Field(default=12, ge=1, le=1024, description="Tasks tried in one step.")
     group_size: int = Field(
-        default=6, ge=2, le=64, description="Attempts at each task, which are compared with each other."
+        default=4, ge=2, le=64, description="Attempts at each task, which are compared with each other."
     )
     learning_rate: float = Field(default=5e-5, gt=0, description="Peak size of an update; it warms up, then falls.")
     temperature: float = Field(default=1.0, ge=0.05, le=4, description="Randomness of the attempts.")
@@ -67,7 +69,7 @@ class RlConfig(Section):
         default=0, ge=0, le=8, description="Times in a step that tied groups are replaced by new tasks."
     )
     forks: int = Field(
-        default=0, ge=0, le=16, description="Extra attempts when all failed, each changing a token the model doubted."
+        default=2, ge=0, le=16, description="Extra attempts when all failed, each changing a token the model doubted."
     )
     overlong: float = Field(
         default=0.0, ge=0, le=1, description="The last share of a reply's token limit, which costs reward."
@@ -86,9 +88,11 @@ class EpisodeConfig(Section):
 class RunConfig(Section):
     pack: str = Field(default="handbook", min_length=1, description="A pack's name or folder.")
     model: str = Field(
-        default="", description="A Hugging Face id or a folder. Empty picks one that suits this machine."
+        default="",
+        description="A Hugging Face id, a folder, or a run or adapter to go on from. Empty suits the machine.",
     )
     preset: Preset = Field(default="quick", description="How long and how thoroughly to train.")
+    minutes: float = Field(default=0, ge=0, description="A time budget, which sets each stage's steps. 0 for none.")
     alg: Algorithm = Field(
         default="grpo", description="The flavour of RL. Each is a starting point for the RL settings."
     )

@@ -4,19 +4,19 @@ import asyncio
 import time
 import traceback
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.envs.registry import make_environment
 from engine.episode import STAGES, Episode, Stage
-from engine.errors import HoneError, describe
+from engine.errors import describe
 from engine.events import Activity, Downloading, Emit, Ended, Episodes, Event, Logged, Measured, Phase, Progress, Spent
 from engine.hub.download import download
 from engine.hub.files import ModelFiles, find_model
-from engine.manifest import Manifest, read_manifest, read_run_folder
+from engine.manifest import Manifest, read_run_folder
 from engine.paths import run_dir
 from engine.planning.duration import Forecast, phase_work, record_speed, tokens_per_second
+from engine.rounds import probe_uses, same_starts
 from engine.store.runs import Store
 from engine.store.traces import Filter
 from engine.training.notices import Notices
@@ -76,7 +76,7 @@ class Job:
         started = time.monotonic()
         manifest, pack = await asyncio.to_thread(read_run_folder, self.run_id)
         config = manifest.config
-        files = await asyncio.to_thread(find_model, config.model, manifest.model_revision)
+        files = await asyncio.to_thread(find_model, manifest.base_model, manifest.model_revision)
         if not files.installed:
             self.emit(Activity("downloading"))
             await download(files, lambda done, total: self.emit(Downloading(done, total)))
@@ -114,7 +114,7 @@ class Job:
         take_peak_gb()
         self._since = started
         self.emit(Activity("working"))
-        await pipeline(run, pack.splits["probe"], scored)
+        await pipeline(run, pack.splits["probe"], scored, probe_uses(self.store, self.run_id, manifest))
         for checkpoint in run.folder.glob("*-checkpoint.safetensors"):
             checkpoint.unlink()
         if config.weights == "auto" and (not config.rl.enabled or self.spent.rl_steps_done == config.rl.steps):
@@ -124,17 +124,13 @@ class Job:
         return [trace.episode for trace in self.store.traces.each(Filter(run_id, stage, "probe"))]
 
     def _borrow_base(self, manifest: Manifest) -> list[Episode]:
-        """Scoring is greedy, so an earlier run's base episodes are this one's."""
-        for other in self.store.with_base_scored(manifest.config.model):
-            with suppress(HoneError):  # a damaged run has nothing to lend
-                episodes = self._probe(other, "base") if manifest.same_base(read_manifest(other)) else []
-                if episodes and all(episode.outcome for episode in episodes):
-                    self.emit(Episodes("base", "probe", 0, tuple(episodes)))
-                    self.emit(
-                        Logged(f"The base model's episodes are those of the run {other}, which had the same probe.")
-                    )
-                    self._forecast.skip("base-eval")
-                    return episodes
+        for other, stage in same_starts(self.store, manifest):
+            episodes = self._probe(other, stage)
+            if episodes and all(episode.outcome for episode in episodes):
+                self.emit(Episodes("base", "probe", 0, tuple(episodes)))
+                self.emit(Logged(f"The starting model was scored on this probe as {other}:{stage}, which stands."))
+                self._forecast.skip("base-eval")
+                return episodes
         return []
 
     def _progress(self, phase: Phase, done: int, total: int) -> None:

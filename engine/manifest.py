@@ -11,10 +11,10 @@ from engine.errors import HoneError
 from engine.files import atomic
 from engine.packs.folder import FILES, read_pack
 from engine.packs.pack import Pack
-from engine.paths import run_dir
+from engine.paths import adapter_dir, run_dir
 from engine.planning.machine import Machine
 from engine.planning.memory import Plan
-from engine.planning.preflight import Ready
+from engine.planning.preflight import Ready, Start
 from engine.planning.workload import Workload
 
 
@@ -24,36 +24,40 @@ class Manifest(BaseModel):
     seed: int
     versions: dict[str, str]
     hardware: Machine
+    base_model: str
     model_revision: str
     pack_digest: str
     plan: Plan
     workload: Workload
+    start: Start | None = None
 
-    def same_base(self, other: "Manifest") -> bool:
-        """Whether the base model must say the same on both probes. A folder has no revision to vouch for it."""
-        own, theirs = (
-            (m.model_revision, m.pack_digest, m.config.weights, m.config.episode, m.versions, m.hardware.device)
-            for m in (self, other)
-        )
-        return bool(self.model_revision) and own == theirs
+    @property
+    def scoring(self) -> tuple[object, ...]:
+        """Whatever, besides the adapter, settles a greedy episode."""
+        model = (self.base_model, self.model_revision, self.config.weights, self.hardware.device)
+        return (*model, self.pack_digest, self.config.episode, self.versions)
 
 
 def create_run_folder(run_id: str, ready: Ready) -> None:
-    """The run keeps its own copy of the pack, so editing or deleting the original changes nothing in it."""
+    """The run keeps its own copy of its pack and starting adapter, so that changing the originals changes nothing."""
     folder = run_dir(run_id)
     (folder / "pack").mkdir(parents=True, exist_ok=True)
     for name in FILES:
         shutil.copyfile(ready.pack.folder / name, folder / "pack" / name)
+    if ready.start:
+        shutil.copytree(ready.start.folder, adapter_dir(folder, "base"))
     packages = ("hone-studio", "mlx", "mlx-lm", "transformers", "bm25s", "numpy")
     manifest = Manifest(
         config=ready.config,
         seed=ready.config.seed,
         versions={"python": platform.python_version(), **{name: version(name) for name in packages}},
         hardware=ready.machine,
+        base_model=ready.files.name,
         model_revision=ready.files.revision,
         pack_digest=ready.pack.digest,
         plan=ready.plan,
         workload=ready.workload,
+        start=ready.start,
     )
     with atomic(folder / "manifest.json") as file:
         file.write(manifest.model_dump_json(indent=2).encode())

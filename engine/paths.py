@@ -24,6 +24,12 @@ def adapter_dir(run_folder: Path, stage: str) -> Path:
     return run_folder / "adapters" / stage
 
 
+def saved_adapter(run_id: str, stage: str) -> Path | None:
+    """`base` has one when the run went on from an adapter."""
+    folder = adapter_dir(run_dir(run_id), stage)
+    return folder if (folder / "adapters.safetensors").exists() else None
+
+
 def bundled(name: str) -> Path:
     """`datasets` or `resources`: inside the package when installed, beside it in a checkout."""
     package = Path(__file__).resolve().parent

@@ -14,8 +14,9 @@ class StageScore(BaseModel):
     n: int
     success: float  # macro-averaged over the pack's classes
     interval: tuple[float, float]  # two-sided, 95%
-    # Fractions: exact_quotes (of the replies that cite; absent if none do), unsupported, invalid,
-    # answered_<class>, recall_<class>. Also the mean reward, and the count of failures.
+    # Fractions: exact_quotes (of the replies that cite; absent if none do), unsupported (in evidence packs),
+    # invalid, accuracy and macro_f1 (of the answer alone), answered_<class>, recall_<class>.
+    # Also the mean reward, and the count of failures.
     metrics: dict[str, float]
 
 
@@ -37,6 +38,7 @@ class Gate(BaseModel):
     released: Stage | None = None
     reason: str = "The run has not reached the gate."
     comparisons: list[Comparison] = []
+    probe_uses: int = 1  # rounds of this line that the probe has judged, this one included
 
 
 class Report(BaseModel):

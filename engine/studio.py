@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
+from engine.candidate import is_trained, resolve
 from engine.config import RunConfig
 from engine.errors import InputError
 from engine.events import Event, Listener
@@ -17,6 +19,7 @@ from engine.packs.library import Listing, list_packs
 from engine.planning.machine import Machine, detect
 from engine.planning.preflight import Preflight, Ready, check_machine, preflight
 from engine.report import Report
+from engine.rounds import go_on_from
 from engine.runtime import Runtime
 from engine.settings import load_settings
 from engine.store.runs import Store, claim, new_run_id
@@ -32,7 +35,8 @@ class Studio:
         self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._turn = asyncio.Lock()  # one run trains at a time; the others wait in order
         self._loading = asyncio.Lock()
-        self._loaded: dict[tuple[Path, str], Model] = {}
+        self._loaded: WeakValueDictionary[tuple[Path, str], Model] = WeakValueDictionary()
+        self._last: Model | None = None
 
     async def machine(self) -> Machine:
         return await self.runtime.model.call(detect)
@@ -44,17 +48,24 @@ class Studio:
         return await asyncio.to_thread(catalogue, await self.machine())
 
     async def preflight(self, config: RunConfig) -> Preflight:
-        if config.model and self.store.exists(config.model.partition(":")[0]):
-            raise InputError("Training starts from a Hugging Face id or a folder, not from another run.")
         config = config.model_copy(update={"memory_gb": config.memory_gb or load_settings().memory_gb})
-        return await asyncio.to_thread(preflight, config, await self.machine())
+        machine = await self.machine()
+
+        def check() -> Preflight:
+            if not is_trained(self.store, config.model):
+                return preflight(config, machine)
+            source = resolve(self.store, config.model)
+            settled, start = go_on_from(source, config)
+            return preflight(settled, machine, source.files, start)
+
+        return await asyncio.to_thread(check)
 
     async def start(self, ready: Ready) -> str:
         """Queues a run, and gives its id."""
         run_id = new_run_id()
         lock = claim(run_id)
         create_run_folder(run_id, ready)
-        self.store.create(run_id, ready.config, ready.pack.info.name)
+        self.store.create(run_id, ready.config, ready.pack.info.name, ready.start.round if ready.start else 1)
         return await self._launch(run_id, lock.release)
 
     async def resume(self, run_id: str) -> str:
@@ -84,15 +95,15 @@ class Studio:
         return await self.wait(run_id)
 
     async def load(self, files: ModelFiles, weights: str) -> "Model":
-        """The last model stays loaded, and everyone who asks for it shares its weights."""
+        """Everyone who asks for a model shares its weights. The last one stays loaded when nobody is using it."""
         async with self._loading:
             key = (files.folder, weights)
-            if key not in self._loaded:
-                self._loaded.clear()
+            self._last = self._loaded.get(key)
+            if self._last is None:
                 if not files.installed:
                     await download(files, lambda *_: None)
-                self._loaded[key] = await self.runtime.model.call(self._load, files, weights)
-            return self._loaded[key]
+                self._last = self._loaded[key] = await self.runtime.model.call(self._load, files, weights)
+            return self._last
 
     def _load(self, files: ModelFiles, weights: str) -> "Model":
         # Importing transformers takes seconds, so it waits until a model is wanted.
@@ -101,7 +112,7 @@ class Studio:
         from engine.training.model import Model
 
         network, call = Network(files.folder, weights == "4bit"), self.runtime.model.call
-        return Model(network, Renderer(network.tokenizer), call, call, files.shape.context)
+        return Model(network, Renderer(network.tokenizer), call, call, files.shape.context, files.name)
 
     async def _launch(self, run_id: str, release: Callable[[], None]) -> str:
         def emit(event: Event) -> None:

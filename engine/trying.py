@@ -2,22 +2,23 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from engine.config import RunConfig, make_config
+from pydantic_core import to_json
+
+from engine.candidate import resolve, trained_stages
 from engine.envs.registry import make_environment
-from engine.episode import STAGES, Episode, Message, Stage, Task
+from engine.episode import Episode, Message, Stage, Task
 from engine.errors import InputError
-from engine.hub.files import ModelFiles, find_model
+from engine.files import atomic
 from engine.manifest import read_run_folder
 from engine.packs.folder import MAX_QUESTION_CHARS
 from engine.packs.library import load_pack
 from engine.packs.pack import Pack
-from engine.paths import adapter_dir, run_dir
+from engine.paths import saved_adapter
 from engine.planning.memory import make_plan
 from engine.planning.preflight import check_machine
 from engine.planning.workload import measure_workload
@@ -26,55 +27,15 @@ from engine.studio import Studio
 from engine.training.order import mixed
 from engine.training.scoreboard import stage_score
 
-if TYPE_CHECKING:
-    from engine.model.adapter import Adapter
-    from engine.training.model import Model
-
-
-@dataclass(frozen=True)
-class Candidate:
-    files: ModelFiles
-    config: RunConfig
-    adapter: Path | None = None
-    pack: Pack | None = None  # the one it was trained on
-
-    async def load(self, studio: Studio) -> "tuple[Model, Adapter | None]":
-        model = await studio.load(self.files, self.config.weights)
-        from engine.model.adapter import load_adapter
-
-        return model, await model.call(load_adapter, self.adapter) if self.adapter else None
-
-
-def trained_stages(run_id: str) -> list[Stage]:
-    """Base, and each stage that has saved an adapter so far."""
-    return [s for s in STAGES if s == "base" or (adapter_dir(run_dir(run_id), s) / "adapters.safetensors").exists()]
-
-
-def resolve(studio: Studio, name: str) -> Candidate:
-    """A Hugging Face id, a folder, a run (the stage that it released), or RUN:base, RUN:sft or RUN:rl."""
-    run_id, _, stage = name.partition(":")
-    if not studio.store.exists(run_id):
-        if stage in STAGES or not ("/" in name or Path(name).is_dir()):
-            raise InputError(f"“{name}” is not a run, a folder, or a Hugging Face id such as owner/name.")
-        return Candidate(find_model(name), make_config({}))
-    report = studio.store.report(run_id)
-    stages = trained_stages(report.id)
-    wanted = stage.lower() or report.gate.released
-    if wanted not in stages:
-        lacks = f"has no stage “{stage}”" if stage else "released nothing"
-        raise InputError(f"The run {report.id} {lacks}. Name one of {', '.join(f'{report.id}:{s}' for s in stages)}.")
-    manifest, pack = read_run_folder(report.id)
-    adapter = None if wanted == "base" else adapter_dir(run_dir(report.id), wanted)
-    return Candidate(find_model(manifest.config.model, manifest.model_revision), manifest.config, adapter, pack)
-
 
 async def evaluate(
-    studio: Studio, name: str, pack_name: str | None, progress: Callable[[int, int], None]
+    studio: Studio, name: str, pack_name: str | None, progress: Callable[[int, int], None], answers: Path | None = None
 ) -> StageScore:
+    """`answers` is where to save a JSON object from task id to answer, which is PubMedQA's format for predictions."""
     machine = await studio.machine()
     check_machine(machine).refuse_failures()
-    candidate = await asyncio.to_thread(resolve, studio, name)
-    pack = await asyncio.to_thread(load_pack, pack_name) if pack_name else candidate.pack
+    candidate = await asyncio.to_thread(resolve, studio.store, name)
+    pack = await asyncio.to_thread(lambda: load_pack(pack_name) if pack_name else candidate.pack)
     if pack is None:
         raise InputError("Name the pack whose probe to score, with --pack.")
     env, probe, done = make_environment(pack, candidate.config.episode), pack.splits["probe"], count(1)
@@ -84,7 +45,11 @@ async def evaluate(
 
     sampling = Sampling(candidate.config.episode.max_new_tokens, plan.lanes)
     groups = await play(model, adapter, env, probe, sampling, on_group=lambda _: progress(next(done), len(probe)))
-    return stage_score([group[0] for group in groups], env.classes)
+    episodes = [group[0] for group in groups]
+    if answers:
+        with atomic(answers) as file:
+            file.write(to_json({e.task.id: e.outcome.answer if e.outcome else "" for e in episodes}, indent=2))
+    return stage_score(episodes, env.classes)
 
 
 @lru_cache(maxsize=4)
@@ -114,14 +79,13 @@ async def compare(
 ) -> dict[Stage, Episode]:
     """The stages answer at once, on one copy of the weights."""
     run_id = studio.store.report(run_id).id
-    base = await asyncio.to_thread(resolve, studio, f"{run_id}:base")
-    assert base.pack
-    task = task_for(base.pack, question)
-    env = await asyncio.to_thread(make_environment, base.pack, base.config.episode)
+    base = await asyncio.to_thread(resolve, studio.store, f"{run_id}:base")
+    _, pack = await asyncio.to_thread(read_run_folder, run_id)
+    task = task_for(pack, question)
+    env = await asyncio.to_thread(make_environment, pack, base.config.episode)
 
     async def answer(stage: Stage) -> Episode:
-        folder = None if stage == "base" else adapter_dir(run_dir(run_id), stage)
-        model, adapter = await Candidate(base.files, base.config, folder).load(studio)
+        model, adapter = await replace(base, adapter=saved_adapter(run_id, stage)).load(studio)
         from engine.training.rollouts import Sampling, play
 
         sampling = Sampling(base.config.episode.max_new_tokens, lanes=1)

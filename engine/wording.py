@@ -7,7 +7,8 @@ from typing import NamedTuple
 from engine.episode import STAGE_NAMES, STAGES, Message, Stage, ToolCall
 from engine.report import Report, StageScore
 
-METRIC_NAMES = {"exact_quotes": "Exact quotes", "unsupported": "Unsupported claims", "invalid": "Invalid replies"}
+EVIDENCE_METRICS = {"exact_quotes": "Exact quotes", "unsupported": "Unsupported claims", "invalid": "Invalid replies"}
+CHOICE_METRICS = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "invalid": "Invalid replies"}
 
 
 class Curve(NamedTuple):
@@ -67,8 +68,13 @@ def scoreboard_table(board: Mapping[Stage, StageScore]) -> tuple[list[str], list
     stages = [stage for stage in STAGES if stage in board]
     scores = [board[stage] for stage in stages]
     answers = {key: f"Answered “{key[9:]}”" for s in scores for key in s.metrics if key.startswith("answered_")}
-    rows = [["Grounded accuracy", *(f"{s.success:.1%}" for s in scores)], ["95% interval", *map(interval, scores)]]
-    for key, name in (METRIC_NAMES | answers).items():
+    cites = "unsupported" in scores[0].metrics
+    names = EVIDENCE_METRICS if cites else CHOICE_METRICS
+    rows = [
+        ["Grounded accuracy" if cites else "Balanced accuracy", *(f"{s.success:.1%}" for s in scores)],
+        ["95% interval", *map(interval, scores)],
+    ]
+    for key, name in (names | answers).items():
         rows.append([name, *(f"{s.metrics[key]:.1%}" if key in s.metrics else "–" for s in scores)])
     rows.append(["Probe tasks", *(str(s.n) for s in scores)])
     if any(s.metrics["failures"] for s in scores):

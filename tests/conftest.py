@@ -89,7 +89,7 @@ def tiny_options(model_folder, tiny_pack):
         "sft.learning_rate": 1e-2,
         "rl.steps": 3,
         "rl.tasks_per_step": 3,
-        "rl.group_size": 4,
+        "rl.forks": 0,
     }
 
 

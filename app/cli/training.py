@@ -10,6 +10,8 @@ import typer
 from app.cli.console import Json, RunId, err, open_studio, say, say_error, say_json, say_table
 
 if TYPE_CHECKING:
+    from engine.planning.preflight import Ready
+    from engine.report import Report
     from engine.studio import Studio
 
 PackOption = Annotated[str | None, typer.Option(help="A pack's name or folder.")]
@@ -19,62 +21,85 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", help="Any option
 def train(
     config_file: Annotated[Path | None, typer.Argument(metavar="[CONFIG.yaml]", help="Options, as YAML.")] = None,
     pack: PackOption = None,
-    model: Annotated[str | None, typer.Option(help="A Hugging Face id or a folder.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A Hugging Face id, a folder, or a run or adapter to go on from.")
+    ] = None,
     preset: Annotated[str | None, typer.Option(help="quick, balanced or deep.")] = None,
     alg: Annotated[str | None, typer.Option(help="grpo, dapo or dr-grpo.")] = None,
     seed: int | None = None,
+    minutes: Annotated[float | None, typer.Option(help="A time budget for each round.")] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Train again from what each round leaves standing.")] = 1,
     assignments: Assignments = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and show the plan.")] = False,
     as_json: Json = False,
 ) -> None:
     """Score a model, train it with SFT and RL, and release the stage that proves itself."""
     from app.cli.views import show_checks
+    from engine.candidate import standing_stage
     from engine.config import make_config, parse_assignments, read_options
-    from engine.wording import duration
 
-    flags = {"pack": pack, "model": model, "preset": preset, "alg": alg, "seed": seed}
+    flags = {"pack": pack, "model": model, "preset": preset, "alg": alg, "seed": seed, "minutes": minutes}
     options = read_options(config_file) if config_file else {}
     options |= {name: value for name, value in flags.items() if value is not None}
-    config = make_config(options | parse_assignments(assignments or []))
+    options |= parse_assignments(assignments or [])
+    config = make_config(options)
     with open_studio() as studio:
-        checked = studio.runtime.submit(studio.preflight(config)).result()
-        ready = checked.require()
-        cost = f"about {duration(ready.seconds)} and {ready.plan.peak_gb:.1f} GB"
-        plan = f"{ready.files.name} on {ready.pack.info.name}: {cost}."
-        if not dry_run:
-            for check in checked.checks:
-                if check.status == "warn":
-                    err.print(check.detail, style="yellow", soft_wrap=True)
-            err.print(plan, soft_wrap=True)
-            _follow(studio, studio.start(ready), as_json)
-        elif as_json:
-            say_json({"config": ready.config, "checks": checked.checks, "plan": ready.plan, "seconds": ready.seconds})
-        else:
-            show_checks(checked.checks)
-            say(f"\n{plan}")
+        for number in range(1, rounds + 1):
+            checked = studio.runtime.submit(studio.preflight(config)).result()
+            ready = checked.require()
+            if dry_run and as_json:
+                return say_json(
+                    {"config": ready.config, "checks": checked.checks, "plan": ready.plan, "seconds": ready.seconds}
+                )
+            if dry_run:
+                show_checks(checked.checks)
+                return say(f"\n{_plan(ready)}")
+            for warning in (check.detail for check in checked.checks if check.status == "warn"):
+                err.print(warning, style="yellow", soft_wrap=True)
+            err.print(_plan(ready), soft_wrap=True)
+            report = _follow(studio, studio.start(ready))
+            if number == rounds or report.status != "finished" or not standing_stage(report):
+                break
+            err.print(f"Round {number}: {report.gate.reason}", soft_wrap=True)
+            kept = {key: value for key, value in options.items() if key != "seed" and not key.startswith("lora.")}
+            config = make_config(kept | {"model": report.id})
+    return _conclude(report, as_json)
 
 
 def resume(run: RunId, as_json: Json = False) -> None:
     """Continue a run from its last checkpoint."""
     with open_studio() as studio:
-        _follow(studio, studio.resume(run), as_json)
+        report = _follow(studio, studio.resume(run))
+    _conclude(report, as_json)
 
 
-def _follow(studio: "Studio", starting: Coroutine[Any, Any, str], as_json: bool) -> None:
-    from app.cli.views import RunView, progress_bars, show_report
+def _plan(ready: "Ready") -> str:
+    from engine.wording import duration
+
+    cost = f"about {duration(ready.seconds)} and {ready.plan.peak_gb:.1f} GB"
+    return f"{ready.config.model} on {ready.pack.info.name}: {cost}."
+
+
+def _follow(studio: "Studio", starting: Coroutine[Any, Any, str]) -> "Report":
+    from app.cli.views import RunView, progress_bars
 
     with progress_bars() as bars:
-        studio.listeners.append(RunView(bars))
+        studio.listeners[:] = [RunView(bars)]
         run_id = studio.runtime.submit(starting).result()
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, signal.default_int_handler)
         try:
             err.print(f"Run {run_id}")
-            report = studio.runtime.submit(studio.wait(run_id)).result()
+            return studio.runtime.submit(studio.wait(run_id)).result()
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait; checkpoints are atomic
             err.print("Saving a checkpoint…")
-            report = studio.runtime.submit(studio.cancel(run_id)).result()
+            return studio.runtime.submit(studio.cancel(run_id)).result()
+
+
+def _conclude(report: "Report", as_json: bool) -> None:
+    from app.cli.views import show_report
+
     if report.status == "failed":
         say_error(report.error)
     show_report(report, as_json)
@@ -84,6 +109,7 @@ def _follow(studio: "Studio", starting: Coroutine[Any, Any, str], as_json: bool)
 def evaluate(
     model: Annotated[str, typer.Argument(help="A Hugging Face id, a folder, a run, or RUN:base, RUN:sft or RUN:rl.")],
     pack: PackOption = None,
+    predictions: Annotated[Path | None, typer.Option(help="Save each task's answer here, as JSON.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on a pack's probe. A run's model defaults to the pack it was trained on."""
@@ -94,7 +120,7 @@ def evaluate(
     with open_studio() as studio, progress_bars() as bars:
         bar = bars.add_task("Scoring", total=None, note="")
         scoring = trying.evaluate(
-            studio, model, pack, lambda done, total: bars.update(bar, completed=done, total=total)
+            studio, model, pack, lambda done, total: bars.update(bar, completed=done, total=total), predictions
         )
         score = studio.runtime.submit(scoring).result()
     if as_json:

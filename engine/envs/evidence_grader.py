@@ -1,9 +1,9 @@
 """Reads an evidence agent's final reply and explains what it earns."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from engine.envs.conduct import conduct
+from engine.envs.fields import form_score, read_fields
 from engine.envs.loop import call_problem
 from engine.envs.protocol import Tool
 from engine.episode import Citation, Message, Outcome, Score, Stop, Task
@@ -14,17 +14,11 @@ from engine.packs.search import terms
 MIN_QUOTE_WORDS = 4
 MAX_QUOTE_WORDS = 60
 
-FIELD = re.compile(r"^[ \t*]*(source|quote|answer)[ \t*]*:[ \t*]*(.*)$", re.IGNORECASE | re.MULTILINE)
-
 
 def read_reply(text: str, classes: Sequence[str]) -> dict[str, str] | None:
     """The reply's fields, or None unless it gives one answer and what that answer needs."""
-    found = FIELD.findall(text)
-    fields = {name.lower(): value.strip() for name, value in found}
-    fields["answer"] = fields.get("answer", "").strip(" .*").lower()
-    if len(fields) != len(found) or fields["answer"] not in classes:
-        return None
-    return fields if fields["answer"] == ABSTAIN or (fields.get("source") and fields.get("quote")) else None
+    fields = read_fields(text, classes)
+    return fields if fields.get("answer") == ABSTAIN or (fields.get("source") and fields.get("quote")) else None
 
 
 def check_citation(source: str, quote: str, retrieved: Mapping[str, str]) -> Citation:
@@ -47,13 +41,12 @@ def grade(
     answer = fields["answer"] if fields else ""
     citation = check_citation(fields["source"], fields["quote"], retrieved) if fields and answer != ABSTAIN else None
 
-    form = "The reply is in the form asked for." if answer else "No reply gave one answer in the form asked for."
     grounded, grounding = _grounding(answer, citation, bool(retrieved) or _searched_for(task, messages, tools))
     success, verdict = _verdict(task, answer, citation, grounded)
     scores = (
         Score("correct", float(success), 0.8, verdict),
         Score("grounded", float(grounded), 0.1, grounding),
-        Score("format", float(bool(answer)), 0.1, form),
+        form_score(answer),
         *conduct(messages, stop, tools),
     )
     # With no gold answer there is nothing to be correct about, but the citation can still be checked.

@@ -9,6 +9,7 @@ import mlx.core as mx
 
 from engine.errors import HoneError
 from engine.files import atomic
+from engine.hub.adapters import CONFIG, WEIGHTS, read_adapter_info
 
 Weights = dict[str, mx.array]
 
@@ -25,20 +26,18 @@ def save_adapter(adapter: Adapter, folder: Path, notes: dict[str, Any]) -> None:
     rank = next(weight.shape[1] for name, weight in adapter.weights.items() if name.endswith("lora_a"))
     parameters = {"rank": rank, "scale": adapter.scale, "dropout": 0.0, "keys": adapter.modules}
     config = {"fine_tune_type": "lora", "num_layers": adapter.layers, "lora_parameters": parameters, **notes}
-    with atomic(folder / "adapter_config.json") as file:
+    with atomic(folder / CONFIG) as file:
         file.write(json.dumps(config, indent=2).encode())
-    with atomic(folder / "adapters.safetensors") as file:
+    with atomic(folder / WEIGHTS) as file:
         mx.save_safetensors(file, adapter.weights)
 
 
 def load_adapter(folder: Path) -> Adapter:
+    lora = read_adapter_info(folder).lora
     try:
-        config = json.loads((folder / "adapter_config.json").read_bytes())
-        weights = load_arrays(folder / "adapters.safetensors")[0]
+        return Adapter(load_arrays(folder / WEIGHTS)[0], lora.scale, lora.layers, tuple(lora.modules))
     except (OSError, ValueError, RuntimeError) as error:
         raise HoneError(f"Cannot read the adapter in {folder}: {error}") from error
-    parameters = config["lora_parameters"]
-    return Adapter(weights, parameters["scale"], config["num_layers"], tuple(parameters["keys"]))
 
 
 def load_arrays(path: Path) -> tuple[Weights, dict[str, str]]:

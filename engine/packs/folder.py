@@ -33,7 +33,7 @@ def read_info(folder: Path) -> PackInfo:
 
 def read_pack(folder: Path) -> Pack:
     info = read_info(folder)
-    corpus = _read_rows(folder / "corpus.jsonl", Document)
+    corpus = _read_rows(folder / "corpus.jsonl", Document, needed=info.environment == "evidence")
     documents = _unique(corpus)
     places: dict[Split, dict[str, Task]] = {}
     for split in SPLITS:
@@ -102,7 +102,7 @@ def _validate(adapter: TypeAdapter[Any], row: dict[str, Any], known: Iterable[st
         ) from None
 
 
-def _read_rows(path: Path, kind: type[Row]) -> dict[str, Row]:
+def _read_rows(path: Path, kind: type[Row], needed: bool = True) -> dict[str, Row]:
     """Rows by where they stand, in words."""
     adapter, known = TypeAdapter(kind), [field.name for field in fields(kind)]
     text, rows = _text(path), {}
@@ -112,7 +112,7 @@ def _read_rows(path: Path, kind: type[Row]) -> dict[str, Row]:
         if line.strip():
             place = f"{path} line {number}"
             rows[place] = _validate(adapter, _parse(line, place), known, place)
-    if not rows:
+    if needed and not rows:
         raise InputError(f"{path} has no rows.")
     return rows
 
@@ -129,7 +129,7 @@ def _unique(rows: Mapping[str, Task | Document]) -> dict[str, str]:
 
 def _checked(task: Task, info: PackInfo, documents: Mapping[str, str], place: str) -> Task:
     task = replace(task, answer=task.answer.lower(), question=task.question.replace("\xa0", " "))
-    cites = task.answer != ABSTAIN
+    cites = info.environment == "evidence" and task.answer != ABSTAIN
     missing = [doc_id for doc_id in (task.doc_id, *task.hidden) if doc_id and doc_id not in documents]
     problems = [
         (not 0 < len(task.question) <= MAX_QUESTION_CHARS, f"needs a question of 1 to {MAX_QUESTION_CHARS} characters"),

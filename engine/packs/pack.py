@@ -23,7 +23,7 @@ class PackInfo(BaseModel):
     name: str
     title: str = ""
     description: str = ""
-    environment: Literal["evidence"] = "evidence"
+    environment: Literal["evidence", "choice"] = "evidence"
     classes: tuple[ClassName, ...] = Field(default=("yes", "no", ABSTAIN), min_length=2)
     subject: str = "the documents"  # completes "Answer the question from ..."
     tool: str = Field(default="search", pattern=r"^[A-Za-z_]\w*$")

@@ -1,4 +1,4 @@
-"""Builds `pubmedqa-small` from PubMedQA's 1,000 labelled questions."""
+"""Builds `pubmedqa` and `pubmedqa-small` from PubMedQA's 1,000 labelled questions."""
 
 import json
 import random
@@ -11,8 +11,22 @@ from engine.packs.search import Index
 
 PROBE_PER_CLASS = 100
 EVAL_PER_CLASS = 32
+OFFICIAL_EVAL = 100
 QUOTE_WORDS = 40
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z])")
+
+
+def build_official(_: PackInfo, files: list[bytes]) -> tuple[list[Document], dict[Split, list[Task]]]:
+    """The paper's reasoning-required setting: the abstract is given, and its conclusion is not."""
+    papers, official_test = map(json.loads, files)
+    tasks = [
+        Task(pmid, f"{' '.join(paper['CONTEXTS'])}\n\nQuestion: {paper['QUESTION']}", paper["final_decision"])
+        for pmid, paper in papers.items()
+    ]
+    random.Random(0).shuffle(tasks)
+    rest = [task for task in tasks if task.id not in official_test]
+    train = [replace(task, demo=True) for task in rest[OFFICIAL_EVAL:]]
+    return [], {"train": train, "eval": rest[:OFFICIAL_EVAL], "probe": [t for t in tasks if t.id in official_test]}
 
 
 def build_small(info: PackInfo, files: list[bytes]) -> tuple[list[Document], dict[Split, list[Task]]]:

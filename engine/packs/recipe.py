@@ -50,9 +50,9 @@ class Recipe(BaseModel):
     sources: list[Source]
 
     def build(self, folder: Path) -> None:
-        from engine.packs.pubmedqa import build_small
+        from engine.packs.pubmedqa import build_official, build_small
 
-        builders = {"pubmedqa-small": build_small}
+        builders = {"pubmedqa-small": build_small, "pubmedqa": build_official}
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f".{folder.name}.lock")):  # the window and a command may both get here
             if not (folder / "dataset.json").exists():

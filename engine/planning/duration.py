@@ -1,9 +1,11 @@
 """How long a run should take: its work in tokens, over this machine's measured speed."""
 
 import json
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from contextlib import suppress
 
-from engine.config import RunConfig
+from engine.config import MAX_STEPS, RunConfig
 from engine.events import Phase
 from engine.files import atomic
 from engine.hub.shape import Shape
@@ -15,6 +17,7 @@ EFFICIENCY = 0.35  # of the machine's matrix-product speed, until a run has meas
 MAX_TOKENS_PER_SECOND = 4000  # beyond this Python, not the device, sets the pace
 DIVERGING = 0.25  # of a trained model's sampled tokens are not shared with the rest of its group
 TEACHING = 0.6  # of groups have mixed rewards
+SFT_SHARE = 0.65  # of a time budget, after scoring
 
 
 def phase_work(config: RunConfig, shape: Shape, work: Workload) -> dict[Phase, float]:
@@ -33,6 +36,28 @@ def phase_work(config: RunConfig, shape: Shape, work: Workload) -> dict[Phase, f
         phases["rl"] = config.rl.steps * step + config.rl.checks * check
         phases["rl-eval"] = work.probe * work.own
     return phases
+
+
+def within_budget(config: RunConfig, seconds: Callable[[RunConfig], float]) -> RunConfig:
+    """The most steps that fit in `config.minutes`. SFT comes first, up to its epochs or its share of the time."""
+
+    def having(sft: int, rl: int) -> RunConfig:
+        sections = {
+            "sft": config.sft.model_copy(update={"max_steps": sft}),
+            "rl": config.rl.model_copy(update={"steps": rl}),
+        }
+        return config.model_copy(update=sections)
+
+    def most(cost: Callable[[int], float], allowed: float) -> int:
+        """Past its last epoch a stage's cost stops rising, and the count stops with it."""
+        steps = range(1, MAX_STEPS + 1)
+        return bisect_left(steps, cost(max(bisect_right(steps, allowed, key=cost), 1)), key=cost) + 1
+
+    least, budget = seconds(having(1, 1)), 60 * config.minutes
+    sft = most(
+        lambda steps: seconds(having(steps, 1)), least + (SFT_SHARE if config.rl.enabled else 1) * (budget - least)
+    )
+    return having(sft, most(lambda steps: seconds(having(sft, steps)), budget))
 
 
 def tokens_per_second(model: str, shape: Shape, machine: Machine) -> float:

@@ -3,8 +3,10 @@
 import asyncio
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -18,10 +20,11 @@ from engine.packs.audit import LEAST_GAIN, demonstration_problems
 from engine.packs.library import load_pack
 from engine.packs.pack import Pack
 from engine.paths import data_dir
-from engine.planning.duration import phase_work, tokens_per_second
+from engine.planning.duration import phase_work, tokens_per_second, within_budget
 from engine.planning.machine import Machine
 from engine.planning.memory import USABLE, Plan, budget_gb, make_plan
 from engine.planning.workload import Workload, measure_workload
+from engine.wording import duration
 
 MIN_GFLOPS = 12  # the reference BLAS reaches 3; OpenBLAS on one old core, 20
 RUN_DISK_GB = 0.5
@@ -32,6 +35,15 @@ class Check(BaseModel):
     name: str
     status: Literal["pass", "warn", "fail", "skip"]
     detail: str  # for a warning or a failure, with its remedy
+
+
+class Start(BaseModel):
+    """The adapter that a run goes on from."""
+
+    folder: Path  # where it was copied from
+    digest: str
+    first: str  # the run that began this line of rounds; empty for an adapter from the library
+    round: int
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ class Ready:
     workload: Workload
     plan: Plan
     seconds: float
+    start: Start | None
 
 
 @dataclass
@@ -100,21 +113,25 @@ def check_up(machine: Machine) -> Preflight:
     return result
 
 
-def preflight(config: RunConfig, machine: Machine) -> Preflight:
-    """Blocks: it reads the pack, and may use the network."""
+def preflight(
+    config: RunConfig, machine: Machine, base: ModelFiles | None = None, start: Start | None = None
+) -> Preflight:
+    """Blocks: it reads the pack, and may use the network. `base` is given when `model` names a run or an adapter."""
     result = check_machine(machine)
     pack, workload = _check_pack(result, config) or (None, None)
-    files = _check_model(result, config.model or machine.default_model, config.lora.modules)
+    files = _check_model(result, base or config.model or machine.default_model, config.lora.modules)
     if not (pack and workload and files):
         return result
-    config = config.model_copy(update={"model": files.name})
+    config = config.model_copy(update={"model": config.model if start else files.name})
+    speed = tokens_per_second(files.name, files.shape, machine)
+    if config.minutes:
+        config = _check_time(result, config, lambda own: sum(phase_work(own, files.shape, workload).values()) / speed)
     plan = make_plan(files.shape, machine, config, workload)
     _check_memory(result, plan, machine, config)
     check_disk(result, RUN_DISK_GB + (0 if files.installed else files.shape.stored_gb))
     if all(check.status != "fail" for check in result.checks):
-        speed = tokens_per_second(files.name, files.shape, machine)
         seconds = sum(phase_work(config, files.shape, workload).values()) / speed
-        result.ready = Ready(config, pack, files, machine, workload, plan, seconds)
+        result.ready = Ready(config, pack, files, machine, workload, plan, seconds, start)
     return result
 
 
@@ -146,9 +163,9 @@ def _check_pack(result: Preflight, config: RunConfig) -> tuple[Pack, Workload] |
     return pack, work
 
 
-def _check_model(result: Preflight, name: str, modules: list[str]) -> ModelFiles | None:
+def _check_model(result: Preflight, model: str | ModelFiles, modules: list[str]) -> ModelFiles | None:
     try:
-        files = find_model(name)
+        files = find_model(model) if isinstance(model, str) else model
     except InputError as error:
         result.add("Model", "", str(error))
         return None
@@ -160,6 +177,18 @@ def _check_model(result: Preflight, name: str, modules: list[str]) -> ModelFiles
     state = "Installed." if files.installed else f"About {size:.1f} GB will be downloaded first."
     result.add("Model", state, next(iter(unknown), None))
     return files
+
+
+def _check_time(result: Preflight, config: RunConfig, seconds: Callable[[RunConfig], float]) -> RunConfig:
+    planned = within_budget(config, seconds)
+    steps = [f"{planned.sft.max_steps} of SFT"] * planned.sft.enabled + [
+        f"{planned.rl.steps} of RL"
+    ] * planned.rl.enabled
+    short = f"Scoring and one step of each stage take about {duration(seconds(planned))} here. Allow more minutes."
+    result.add(
+        "Time", f"Steps that fit: {' and '.join(steps)}.", short if seconds(planned) > 60 * config.minutes else None
+    )
+    return planned
 
 
 def _check_memory(result: Preflight, plan: Plan, machine: Machine, config: RunConfig) -> None:

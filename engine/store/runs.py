@@ -55,8 +55,8 @@ class Store:
     def close(self) -> None:
         self.engine.dispose()
 
-    def create(self, run_id: str, config: RunConfig, pack: str) -> None:
-        name = f"{pack} · {config.preset}"
+    def create(self, run_id: str, config: RunConfig, pack: str, round_: int = 1) -> None:
+        name = f"{pack} · {config.preset}" + f" · round {round_}" * (round_ > 1)
         row = RunRow(id=run_id, name=name, created=datetime.now(UTC), status="running", pack=pack, model=config.model)
         row.config = config.model_dump()
         with Session(self.engine) as session, session.begin():
@@ -95,12 +95,6 @@ class Store:
 
     def exists(self, run_id: str) -> bool:
         return self._find(run_id) is not None
-
-    def with_base_scored(self, model: str) -> list[str]:
-        """Runs of this model whose base evaluation is whole, newest first."""
-        with Session(self.engine) as session:
-            rows = session.scalars(select(RunRow).filter_by(model=model).order_by(RunRow.created.desc()))
-            return [row.id for row in rows if "base" in row.scoreboard]
 
     def config(self, run_id: str) -> RunConfig:
         return RunConfig.model_validate(self._row(run_id).config)

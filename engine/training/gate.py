@@ -9,7 +9,9 @@ from engine.training.stats import bound, macro_mean
 NAMES: dict[Stage, str] = {"base": "the base model", "sft": "SFT", "rl": "RL"}
 
 
-def compare(stage: Stage, new: Sequence[Episode], over: Stage, old: Sequence[Episode]) -> Comparison:
+def compare(
+    stage: Stage, new: Sequence[Episode], over: Stage, old: Sequence[Episode], names: Mapping[Stage, str] = NAMES
+) -> Comparison:
     before = {episode.task.id: episode.outcome for episode in old}
     pairs = [(e.task.answer, was, e.outcome) for e in new if e.outcome and (was := before.get(e.task.id))]
     labels = [label for label, _, _ in pairs]
@@ -19,7 +21,7 @@ def compare(stage: Stage, new: Sequence[Episode], over: Stage, old: Sequence[Epi
     fixed, broke = gains.count(1), gains.count(-1)
     sloppier = bound(worse, labels, -1, 0.05) > 0
 
-    name, other = NAMES[stage], NAMES[over]
+    name, other = names[stage], names[over]
     tally = f"it fixed {fixed} of {len(pairs)} probe tasks and broke {broke}"
     if gain < 0:
         reason = f"{name} scored {-100 * gain:.1f} points below {other} ({tally})"
@@ -50,17 +52,24 @@ def compare(stage: Stage, new: Sequence[Episode], over: Stage, old: Sequence[Epi
     )
 
 
-def decide(probes: Mapping[Stage, Sequence[Episode]], remark: str = "") -> Gate:
-    """`probes` holds each stage's probe episodes, base first. `remark` is anything else the user should know."""
+def decide(probes: Mapping[Stage, Sequence[Episode]], remark: str = "", further: bool = False, uses: int = 1) -> Gate:
+    """`probes` holds each stage's probe episodes, base first. `remark` is anything else the user should know.
+
+    In a `further` round, base is the adapter that the round started from.
+    """
+    names: dict[Stage, str] = {**NAMES, "base": "the model it started from"} if further else NAMES
     standing: Stage = "base"
     comparisons = []
     for stage in list(probes)[1:]:
-        comparisons.append(compare(stage, probes[stage], standing, probes[standing]))
+        comparisons.append(compare(stage, probes[stage], standing, probes[standing], names))
         if comparisons[-1].passed:
             standing = stage
     released = None if standing == "base" else standing
     why = [comparison.reason for comparison in comparisons] or ["nothing was trained"]
     if len(comparisons) > 1 and comparisons[0].passed:  # the last comparison is the news
-        why[0] = f"SFT beat the base model by {100 * comparisons[0].gain:.1f} points"
-    reason = f"{NAMES[released] if released else 'Nothing'} is released: {'; '.join(why)}."
-    return Gate(released=released, reason=f"{reason} {remark}".strip(), comparisons=comparisons)
+        why[0] = f"SFT beat {names['base']} by {100 * comparisons[0].gain:.1f} points"
+    nothing = "This round is rolled back" if further else "Nothing is released"
+    verdict = f"{NAMES[released]} is released" if released else nothing
+    reused = f"This probe has now judged {uses} rounds, each another chance of a lucky pass." * (uses > 1)
+    reason = " ".join(filter(None, [f"{verdict}: {'; '.join(why)}.", remark, reused]))
+    return Gate(released=released, reason=reason, comparisons=comparisons, probe_uses=uses)

@@ -24,6 +24,7 @@ class Model:
     call: Call
     urgent: Call  # goes ahead even while the run is paused
     context: int
+    name: str = ""  # a Hugging Face id or a folder
 
     async def within_memory(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Tries again with smaller batches for as long as the device runs out of memory."""

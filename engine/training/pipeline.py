@@ -18,7 +18,8 @@ from engine.training.scoreboard import stage_score
 from engine.training.sft import demonstrations, train_sft
 
 
-async def pipeline(run: Run, probe: Sequence[Task], scored: Mapping[Stage, Sequence[Episode]]) -> None:
+async def pipeline(run: Run, probe: Sequence[Task], scored: Mapping[Stage, Sequence[Episode]], uses: int) -> None:
+    """`uses` counts the rounds that this probe has judged."""
     config, model = run.config, run.model
     probes: dict[Stage, Sequence[Episode]] = {}
     remarks = []
@@ -37,20 +38,24 @@ async def pipeline(run: Run, probe: Sequence[Task], scored: Mapping[Stage, Seque
         await score(stage, saved)
         return saved
 
-    adapter, held_out = await model.call(model.network.new_adapter, config.lora, config.seed), 0.0
+    earlier = adapter_dir(run.folder, "base")  # a further round starts from the last one's adapter
+    start = await model.call(load_adapter, earlier) if earlier.exists() else None
+    adapter, held_out = start or await model.call(model.network.new_adapter, config.lora, config.seed), 0.0
     demos = await demonstrations(run)  # first, so that settings which cannot work cost no time
-    await score("base", None)
+    await score("base", start)
 
     if demos:
         position = await train_sft(run, adapter, demos)
         adapter = await conclude("sft", position) or adapter
         held_out = position.best[0] if position.best else 0.0
+    elif start:
+        held_out = stage_score(await run.evaluate(start, run.checks), run.env.classes).success
 
     if config.rl.enabled:
         await conclude("rl", await train_rl(run, adapter, held_out))
 
     run.progress("gate", 1, 1)
-    run.emit(Gated(decide(probes, " ".join(filter(None, remarks)))))
+    run.emit(Gated(decide(probes, " ".join(filter(None, remarks)), start is not None, uses)))
 
 
 async def _score_probe(run: Run, stage: Stage, adapter: Adapter | None, probe: Sequence[Task]) -> list[Episode]:

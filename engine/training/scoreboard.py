@@ -1,6 +1,7 @@
 """What a set of episodes comes to."""
 
 from collections.abc import Sequence
+from operator import eq
 from statistics import fmean
 
 from engine.episode import Episode
@@ -22,14 +23,24 @@ def answer_shares(episodes: Sequence[Episode], classes: Sequence[str]) -> dict[s
     return {f"answered_{name}": answers.count(name) / len(answers) for name in classes}
 
 
+def macro_f1(answers: Sequence[str], labels: Sequence[str]) -> float:
+    """An invalid reply is a miss for its class, and a false alarm for none."""
+    right = [label for answer, label in zip(answers, labels, strict=True) if answer == label]
+    return fmean(2 * right.count(name) / (answers.count(name) + labels.count(name)) for name in sorted(set(labels)))
+
+
 def stage_score(episodes: Sequence[Episode], classes: Sequence[str]) -> StageScore:
     kept = graded(episodes)
     outcomes = [episode.outcome for episode in kept if episode.outcome]
     labels, wins = [episode.task.answer for episode in kept], [episode.success for episode in kept]
     quotes = [outcome.citation.exact for outcome in outcomes if outcome.citation]
+    answers = [outcome.answer for outcome in outcomes]
+    must_cite = any(score.name == "grounded" for score in outcomes[0].scores)
     metrics = {
         **({"exact_quotes": fmean(quotes)} if quotes else {}),
-        "unsupported": fmean(outcome.unsupported for outcome in outcomes),
+        **({"unsupported": fmean(outcome.unsupported for outcome in outcomes)} if must_cite else {}),
+        "accuracy": fmean(map(eq, answers, labels)),
+        "macro_f1": macro_f1(answers, labels),
         "invalid": fmean(outcome.invalid for outcome in outcomes),
         **answer_shares(kept, classes),
         **{f"recall_{c}": fmean(e.success for e in kept if e.task.answer == c) for c in classes if c in labels},

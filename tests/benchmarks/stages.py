@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from app.cli.console import open_studio
-from engine import trying
+from engine.candidate import resolve
 from engine.chat.transcript import sequences
 from engine.config import make_config
 from engine.envs.registry import make_environment
@@ -40,7 +40,7 @@ async def measure(studio, case, job):
             await train_sft(run, await model.call(model.network.new_adapter, ready.config.lora, 0), shown)
             return (ended[-1] - ended[len(ended) // 2 - 1]) / (len(ended) // 2)
 
-    _, adapter = await replace(trying.resolve(studio, job["folder"]), adapter=Path(job["adapter"])).load(studio)
+    _, adapter = await replace(resolve(studio.store, job["folder"]), adapter=Path(job["adapter"])).load(studio)
     tasks = mixed(ready.pack.splits["probe"], lambda task: task.answer, [0])[:TASKS]
     await run.evaluate(adapter, tasks[:1])  # compiles
     started = time.perf_counter()

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QGridLayout, QLabel, QToolButton
+from PySide6.QtWidgets import QGridLayout, QLabel, QSpinBox, QToolButton
 
 from app.gui.pages.page import Page
 from app.gui.theme import glyph
@@ -58,10 +58,19 @@ class NewRunPage(Page):
         self.offer_offline = True
         self.pack, self.model = narrow(choice("Pack")), narrow(choice("Model"))
         self.preset = choice("Preset", [(f"{name.capitalize()}: {about}", name) for name, about in PRESETS.items()])
+        self.minutes = having(
+            QSpinBox(),
+            accessibleName="Time budget",
+            maximum=24 * 60,
+            singleStep=5,
+            suffix=" min",
+            keyboardTracking=False,
+        )
+        self.minutes.setSpecialValueText("As long as the preset takes")
         self.about, self.note = label(kind="muted", size=0.9), label(kind="notice")
         form = QGridLayout()
         form.setColumnStretch(1, 1)
-        fields = {"Pack": self.pack, "": self.about, "Model": self.model, "Preset": self.preset}
+        fields = {"Pack": self.pack, "": self.about, "Model": self.model, "Preset": self.preset, "Time": self.minutes}
         for y, (name, widget) in enumerate(fields.items()):
             form.addWidget(label(name, wrap=False), y, 0, Qt.AlignmentFlag.AlignRight)
             form.addWidget(widget, y, 1)
@@ -89,6 +98,7 @@ class NewRunPage(Page):
         self._soon = delayed(self, 200, self._check)
         for menu in (self.pack, self.model, self.preset):
             menu.currentIndexChanged.connect(self._changed)
+        self.minutes.valueChanged.connect(self._changed)
         self.pack.activated.connect(self._chose_pack)
         self.options.edited.connect(self._changed)
         self._changed()
@@ -117,7 +127,12 @@ class NewRunPage(Page):
         self.options.changes = {key: value for key, value in own_options(config).items() if key not in BASIC}
         self.unfold.setChecked(True)
         self.preset.setCurrentIndex(self.preset.findData(config.preset))
+        self.minutes.setValue(round(config.minutes))
         self.choose(pack=config.pack, model=config.model)
+
+    def go_on_from(self, run_id: str, config: RunConfig) -> None:
+        self.options.changes.clear()
+        self.choose(pack=config.pack, model=run_id)
 
     def choose(self, **wanted: str) -> None:
         self.wanted = wanted
@@ -142,6 +157,7 @@ class NewRunPage(Page):
             "pack": self.pack.currentData(),
             "model": self.model.currentData(),
             "preset": self.preset.currentData(),
+            "minutes": self.minutes.value(),
         }
         return {key: value for key, value in chosen.items() if value} | self.options.changes
 
@@ -188,6 +204,8 @@ class NewRunPage(Page):
             self.note.show()
             return self.choose(pack=OFFLINE_PACK)
         self.ready = result.ready
+        if self.ready:  # a time budget, or an adapter to go on from, settles some of them
+            self.options.show_values(flatten(self.ready.config.model_dump()))
         return self._show([(check.name, check.status, check.detail) for check in result.checks])
 
     def _show(self, checks: list[tuple[str, str, str]]) -> None:

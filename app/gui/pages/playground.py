@@ -9,6 +9,7 @@ from app.gui.pages.page import Page, RunChooser
 from app.gui.widgets.basics import button, choice, column, field, having, label, narrow, refill, row, title
 from app.gui.widgets.episodes import EpisodeView, SideBySide
 from engine import trying
+from engine.candidate import trained_stages
 from engine.episode import STAGE_NAMES, Message, Stage
 from engine.store.comparisons import Answers
 
@@ -71,7 +72,7 @@ class PlaygroundPage(Page):
 
             def read(studio: "Studio") -> tuple[list[Stage], list[str], dict[int, Answers]]:
                 return (
-                    trying.trained_stages(report.id),
+                    trained_stages(report.id),
                     trying.suggestions(report.id),
                     studio.store.comparisons.of(report.id),
                 )

@@ -13,6 +13,7 @@ from app.gui.widgets.plot import Plot, Series
 from app.gui.widgets.results import Results
 from app.gui.widgets.stage_strip import StageStrip
 from engine import events
+from engine.candidate import standing_stage
 from engine.config import RunConfig
 from engine.episode import STAGE_NAMES, Stage
 from engine.events import PHASE_NAMES, SCORING, Phase
@@ -22,6 +23,7 @@ from engine.wording import CURVES, part_name, spent
 
 if TYPE_CHECKING:
     from app.gui.window import Window
+    from engine.studio import Studio
 
 TABS = {
     "Learning": ("reward", "loss", "held_out", "length"),
@@ -42,6 +44,7 @@ class Facts(NamedTuple):
     report: Report
     config: RunConfig
     log: list[LogLine]
+    standing: Stage | None
 
 
 class RunPage(Page):
@@ -56,6 +59,7 @@ class RunPage(Page):
         self.cancel = button("Cancel", lambda: window.cancel(self.run_id))
         self.resume = button("Resume", lambda: window.resume(self.run_id))
         self.try_it = button("Try It", lambda: window.open("Playground"))
+        self.further = button("Train Further…", self._train_further)
         self.strip, self.results = StageStrip(), Results()
 
         self.plots = {name: Plot(curve.title, curve.meaning) for name, curve in CURVES.items()}
@@ -80,7 +84,7 @@ class RunPage(Page):
 
         heading = column(self.name, self.subtitle, spacing=0)
         body = row(curves, side, grow=curves, spacing=14)
-        header = row(heading, self.pause, self.cancel, self.resume, self.try_it, grow=heading)
+        header = row(heading, self.pause, self.cancel, self.resume, self.further, self.try_it, grow=heading)
         empty = ("No run yet", "Start one, and watch it learn here.")
         self.lay_out(column(header, self.strip, self.status, body, grow=body), empty)
         self._redraw = delayed(self, 250, self._draw)
@@ -113,15 +117,12 @@ class RunPage(Page):
             self._load_facts()
 
     def _load_facts(self) -> None:
-        if run_id := self.run_id:
-            self.bridge.read(
-                lambda studio: Facts(
-                    studio.store.report(run_id), studio.store.config(run_id), studio.store.log(run_id)
-                ),
-                self._show_facts,
-                (self, "facts"),
-                lambda _: self.bridge.runs_changed.emit(),  # it was deleted from elsewhere
-            )
+        def read(studio: "Studio") -> Facts:
+            report = studio.store.report(run_id)
+            return Facts(report, studio.store.config(run_id), studio.store.log(run_id), standing_stage(report))
+
+        if run_id := self.run_id:  # which may have been deleted from elsewhere
+            self.bridge.read(read, self._show_facts, (self, "facts"), lambda _: self.bridge.runs_changed.emit())
 
     def _hear(self, run_id: str, event: events.Event) -> None:
         if run_id != self.run_id:
@@ -162,7 +163,7 @@ class RunPage(Page):
     def _show_status(self) -> None:
         if not self.facts:
             return
-        report, config, _ = self.facts
+        report, config, _, standing = self.facts
         live = self.bridge.live.get(self.run_id)
         progress = live.progress if live else None
         skipped = [stage for stage in ("sft", "rl") if not getattr(config, stage).enabled]
@@ -187,7 +188,12 @@ class RunPage(Page):
         self.pause.setVisible(bool(live and live.state in ("working", "paused")))
         self.cancel.setVisible(bool(live))
         self.resume.setVisible(not live and report.status not in ("running", "finished"))
+        self.further.setVisible(bool(standing) and report.status == "finished")
         self.try_it.setVisible("sft" in report.scoreboard or "rl" in report.scoreboard)
+
+    def _train_further(self) -> None:
+        if self.facts:
+            self.app.open("New Run").go_on_from(self.run_id, self.facts.config)
 
     def _draw(self) -> None:
         for name, plot in self.plots.items():

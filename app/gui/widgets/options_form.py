@@ -12,7 +12,7 @@ from app.gui.widgets.basics import choice, label
 from engine.config import RunConfig, parse_option
 from engine.wording import option_text
 
-BASIC = ("pack", "model", "preset")
+BASIC = ("pack", "model", "preset", "minutes")
 
 
 def caption(key: str) -> str:

@@ -80,5 +80,6 @@ def test_missing_files_and_newer_formats_are_named(tiny_pack, home):
     assert {pack.name: "newer version" in pack.problem for pack in list_packs()} == {
         "handbook": False,
         "later": True,
+        "pubmedqa": False,
         "pubmedqa-small": False,
     }

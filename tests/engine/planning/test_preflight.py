@@ -1,3 +1,4 @@
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -9,9 +10,13 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from engine.config import make_config
 from engine.errors import InputError
 from engine.hub.files import find_model
+from engine.hub.shape import Shape
+from engine.paths import bundled
 from engine.planning import preflight as preflight_module
-from engine.planning.machine import Machine
+from engine.planning.machine import GPU_MODEL, Machine
+from engine.planning.memory import make_plan
 from engine.planning.preflight import preflight
+from engine.planning.workload import TYPICAL
 
 LAPTOP = Machine(system="test", chip="test", cores=2, memory_gb=16, device="CPU", gflops=100)
 
@@ -74,3 +79,18 @@ def test_a_folder_must_hold_a_whole_model_that_needs_no_code_of_its_own(model_fo
     (folder / "model.safetensors").unlink()
     with pytest.raises(InputError, match="not a whole model"):
         find_model(str(folder))
+
+
+def test_a_time_budget_is_filled_but_not_overrun(check):
+    short, long = (check(minutes=minutes).require() for minutes in (0.2, 20))
+    assert 0.8 * 12 < short.seconds <= 12
+    assert 0.99 * 1200 < long.seconds <= 1200
+    assert short.config.sft.max_steps <= long.config.sft.max_steps == 30  # all of its epochs, and no more
+    with pytest.raises(InputError, match="Allow more minutes"):
+        check(minutes=0.001).require()
+
+
+def test_the_default_gpu_model_is_planned_within_its_promise():
+    shape = Shape(**json.loads((bundled("resources") / "models.json").read_bytes())[GPU_MODEL])
+    mac = LAPTOP.model_copy(update={"device": "Metal"})
+    assert make_plan(shape, mac, make_config({}), TYPICAL).peak_gb <= 3.2

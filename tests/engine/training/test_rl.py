@@ -5,8 +5,10 @@ import pytest
 
 from engine.config import ALGORITHMS, RlConfig, make_config
 from engine.episode import Episode, Message, Outcome, Score, Task, Turn
+from engine.errors import HoneError
 from engine.events import Episodes, Measured
 from engine.model.adapter import load_adapter
+from engine.model.network import Network
 from engine.paths import adapter_dir
 from engine.planning.memory import Plan
 from engine.training import rl
@@ -64,11 +66,13 @@ class LikesE:
         return Episode(task, tuple(messages), "answered", Outcome(True, (Score("e", share, 1, ""),), "any"))
 
 
-def practise(model, folder, **options):
+def practise(model, folder, env=None, **options):
     settings = {"rl.steps": 10, "rl.tasks_per_step": 4, "rl.group_size": 8, "episode.max_new_tokens": 4, "rl.checks": 1}
     config = make_config(settings | {f"rl.{name}": value for name, value in options.items()} | {"lora.layers": 2})
     tasks, events = [Task(str(n), f"Question {n}", "any") for n in range(4)], []
-    run = Run(config, LikesE(), tasks, tasks[:1], model, Plan(300, 2, 3, 0), folder, events.append, lambda *_: None)
+    run = Run(
+        config, env or LikesE(), tasks, tasks[:1], model, Plan(300, 2, 3, 0), folder, events.append, lambda *_: None
+    )
     start = stirred(model.network.new_adapter(config.lora, 0), 3)
     asyncio.run(train_rl(run, start, 0.0))
     return [e.values for e in events if isinstance(e, Measured) and "reward" in e.values], events
@@ -133,3 +137,55 @@ def test_notices_name_each_trouble_once(changes, words):
     seen = [{"held_out": 0.7}, *steps, {"held_out": changes.get("held_out", 0.8)}]
     said = [notice.text for values in seen for notice in notices.see(Measured("rl", 1, values))]
     assert [words in text for text in said] == ([True] if words else [])
+
+
+class NeverRight(LikesE):
+    async def run(self, task, policy):
+        episode = await super().run(task, policy)
+        return replace(episode, outcome=replace(episode.outcome, success=False))
+
+
+@pytest.mark.parametrize("kind", ["llama", "sliding"])
+def test_a_group_with_no_success_forks_at_the_doubts_of_its_best_attempt(load, tmp_path, kind):
+    steps, events = practise(load(kind), tmp_path, NeverRight(), steps=1, tasks_per_step=1, forks=3, temperature=0.1)
+    *sampled, first, second, third = next(event.episodes for event in events if isinstance(event, Episodes))
+    best = max(sampled, key=lambda episode: episode.outcome.reward).turns
+    doubts = sorted(range(4), key=best[1].logprobs.__getitem__)
+    assert len(sampled) == 8
+    for fork, at in zip((first, second, third), doubts, strict=False):
+        assert (fork.turns[0], fork.turns[1].sampled[:at]) == (best[0], best[1].sampled[:at])
+        assert fork.turns[1].sampled[at] != best[1].sampled[at]
+    assert steps[0]["ratio_gap"] < 1e-3  # a forced token keeps the policy's own log-probability
+
+
+@pytest.mark.parametrize("failing_call", [3, -1])
+def test_a_step_that_runs_out_of_memory_is_retried_smaller(load, tmp_path, monkeypatch, failing_call):
+    """Once while sampling, and once in the update."""
+    model, blocks, calls = load(), Network.blocks, []
+
+    def counted(*given):
+        calls.append(None)
+        if len(calls) == fail_at:
+            raise RuntimeError("[METAL] Command buffer execution failed: Insufficient Memory (00000008)")
+        return blocks(*given)
+
+    monkeypatch.setattr(Network, "blocks", counted)
+    monkeypatch.setattr(model.network, "room", 1.0)
+    monkeypatch.setattr(Run, "evaluate", lambda *_: asyncio.sleep(0, [rollout(1)]))
+    fail_at = 0
+    [whole], _ = practise(model, tmp_path / "a", steps=1)
+    fail_at = failing_call % (len(calls) + 1)
+    calls.clear()
+    [retried], _ = practise(model, tmp_path / "b", steps=1)
+    assert model.network.room == 0.5
+    assert (retried["reward"], retried["grad_norm"]) == pytest.approx((whole["reward"], whole["grad_norm"]), rel=1e-3)
+
+
+def test_memory_that_never_suffices_is_one_message(load, tmp_path, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("[metal::malloc] Resource limit (499000) exceeded.")
+
+    monkeypatch.setattr(Network, "blocks", fail)
+    monkeypatch.setattr(load().network, "room", 1.0)
+    with pytest.raises(HoneError, match="Out of memory"):
+        practise(load(), tmp_path, steps=1)

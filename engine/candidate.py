@@ -1,0 +1,77 @@
+"""What a model's name stands for: base weights, perhaps an adapter, and perhaps the run that trained it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.config import RunConfig, make_config
+from engine.episode import STAGES, Stage
+from engine.errors import InputError
+from engine.hub.adapters import library_folder, read_adapter_info
+from engine.hub.files import ModelFiles, find_model
+from engine.manifest import read_manifest, read_run_folder
+from engine.packs.pack import Pack
+from engine.paths import saved_adapter
+from engine.report import Report
+from engine.store.runs import Store
+
+if TYPE_CHECKING:
+    from engine.model.adapter import Adapter
+    from engine.studio import Studio
+    from engine.training.model import Model
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str  # for a run, always RUN:STAGE
+    files: ModelFiles
+    config: RunConfig
+    adapter: Path | None = None
+    run: Report | None = None
+    stage: Stage = "base"
+
+    @cached_property
+    def pack(self) -> Pack | None:
+        """The run's own copy of the one that it was trained on."""
+        return read_run_folder(self.run.id)[1] if self.run else None
+
+    async def load(self, studio: "Studio") -> "tuple[Model, Adapter | None]":
+        model = await studio.load(self.files, self.config.weights)
+        from engine.model.adapter import load_adapter
+
+        return model, await model.call(load_adapter, self.adapter) if self.adapter else None
+
+
+def trained_stages(run_id: str) -> list[Stage]:
+    """Base, and each stage that has saved an adapter so far."""
+    return [stage for stage in STAGES if stage == "base" or saved_adapter(run_id, stage)]
+
+
+def standing_stage(report: Report) -> Stage | None:
+    """What the run's id alone names. A round that released nothing is rolled back to the model it started from."""
+    return report.gate.released or ("base" if saved_adapter(report.id, "base") else None)
+
+
+def is_trained(store: Store, name: str) -> bool:
+    return store.exists(name.partition(":")[0]) or library_folder(name) is not None
+
+
+def resolve(store: Store, name: str) -> Candidate:
+    """A Hugging Face id, a folder, an adapter in the library, a run, or RUN:base, RUN:sft or RUN:rl."""
+    run_id, _, asked = name.partition(":")
+    if folder := library_folder(name):
+        return Candidate(name, find_model(read_adapter_info(folder).model), make_config({}), folder)
+    if not store.exists(run_id):
+        if asked in STAGES or not ("/" in name or Path(name).is_dir()):
+            raise InputError(f"“{name}” is not a run, a folder, or a Hugging Face id such as owner/name.")
+        return Candidate((files := find_model(name)).name, files, make_config({}))
+    report = store.report(run_id)
+    stages = trained_stages(report.id)
+    stage = next((stage for stage in stages if stage == (asked.lower() or standing_stage(report))), None)
+    if stage is None:
+        lacks = f"has no stage “{asked}”" if asked else "released nothing"
+        raise InputError(f"The run {report.id} {lacks}. Name one of {', '.join(f'{report.id}:{s}' for s in stages)}.")
+    manifest = read_manifest(report.id)
+    files = find_model(manifest.base_model, manifest.model_revision)
+    return Candidate(f"{report.id}:{stage}", files, manifest.config, saved_adapter(report.id, stage), report, stage)
