@@ -40,6 +40,10 @@ class ToolCall:
     arguments: dict[str, Any] = field(default_factory=dict)
     error: str = ""  # why the call could not be read: a bad call is data, not an exception
 
+    def as_json(self) -> dict[str, Any]:
+        function = {"name": self.name, "arguments": json.dumps(self.arguments, ensure_ascii=False)}
+        return {"type": "function", "function": function}
+
 
 @dataclass(frozen=True)
 class Message:
@@ -49,11 +53,15 @@ class Message:
 
     def as_json(self) -> dict[str, Any]:
         """In OpenAI's shape."""
-        functions = [
-            {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)} for call in self.calls
-        ]
-        calls = [{"type": "function", "function": function} for function in functions]
+        calls = [call.as_json() for call in self.calls]
         return {"role": self.role, "content": self.content, **({"tool_calls": calls} if calls else {})}
+
+
+@dataclass(frozen=True)
+class Randomness:
+    temperature: float = 1.0  # 0 is greedy
+    top_p: float = 1.0  # this and top_k are for serving: training would score a distribution that did not sample
+    top_k: int = 0
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,9 @@ def write_plain(name: str, arguments: dict[str, Any]) -> str:
 def describe_plain(tools: Schemas) -> str:
     lines = ["To use a tool, reply with only its line:"]
     for tool in (schema["function"] for schema in tools):
+        properties = tool["parameters"]["properties"].items()
         arguments = {
-            name: f"<{about.get('description', name)}>" for name, about in tool["parameters"]["properties"].items()
+            name: f"<{(isinstance(about, dict) and about.get('description')) or name}>" for name, about in properties
         }
         lines += [tool["description"], write_plain(tool["name"], arguments)]
     return "\n".join(lines)

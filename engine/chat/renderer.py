@@ -11,7 +11,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from engine.chat.calls import PLAIN, CallFormat, Schemas, describe_plain, write_plain
-from engine.episode import Message
+from engine.episode import Message, ToolCall
 from engine.errors import InputError
 
 BREAK = "\u200b"  # zero-width; inside a control token's spelling, it makes that spelling ordinary text
@@ -57,6 +57,17 @@ class Renderer:
         if end is None or not whole.startswith(prompt):
             raise InputError("This model's chat template does not write a reply after its own prompt, so SFT cannot.")
         return ids[: end + 1]
+
+    def words(self, text: str) -> list[int]:
+        return self._encode(self._defuse(text))
+
+    def call_opening(self, name: str | None, tools: Schemas) -> list[int]:
+        """The ids that begin a call: up to its first argument, or up to its name if the model is to choose."""
+        bare = any(
+            tool["function"]["name"] == name and not tool["function"]["parameters"]["properties"] for tool in tools
+        )
+        ids = self.spell(Message("assistant", calls=(ToolCall(name or MARK, {} if bare else {MARK: ""}),)), tools)
+        return ids if bare else self._encode(self.tokenizer.decode(ids).partition(MARK)[0].rstrip(" "))
 
     def read(self, sampled: Sequence[int], tools: Schemas, partial: bool = False) -> Message:
         text = self.tokenizer.decode([t for t in sampled if t not in self.stops], clean_up_tokenization_spaces=False)

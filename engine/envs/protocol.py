@@ -12,11 +12,12 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, str]  # each takes text, and is required; the value describes it
+    json_schema: dict[str, Any] | None = None  # in their place, for a client's own tool
 
     @property
     def schema(self) -> dict[str, Any]:
         properties = {name: {"type": "string", "description": about} for name, about in self.parameters.items()}
-        parameters = {"type": "object", "properties": properties, "required": list(properties)}
+        parameters = self.json_schema or {"type": "object", "properties": properties, "required": list(properties)}
         return {
             "type": "function",
             "function": {"name": self.name, "description": self.description, "parameters": parameters},

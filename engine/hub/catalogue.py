@@ -2,18 +2,20 @@
 
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
 from engine.config import RunConfig
 from engine.errors import InputError
+from engine.hub.adapters import library, library_folder, read_adapter_info
 from engine.hub.files import cached_folder, find_model
 from engine.hub.shape import Shape
 from engine.paths import bundled
 from engine.planning.duration import measured_speeds, phase_work, tokens_per_second
 from engine.planning.machine import Machine
-from engine.planning.memory import USABLE, budget_gb, costs, make_plan
+from engine.planning.memory import USABLE, budget_gb, costs, make_plan, serving_room
 from engine.planning.workload import TYPICAL
 from engine.settings import change_settings, load_settings
 
@@ -34,20 +36,34 @@ class Entry:
     measured: bool  # by a run here, rather than expected
     state: State
     added: bool  # by the user
+    serving_context: int
+    base: str = ""  # for an adapter, the model that it changes
+
+
+@cache
+def _known() -> dict[str, Shape]:
+    shapes = json.loads((bundled("resources") / "models.json").read_bytes())
+    return {name: Shape(**shape) for name, shape in shapes.items()}
+
+
+def _listed() -> list[str]:
+    return list(dict.fromkeys([*_known(), *load_settings().models]))
 
 
 def catalogue(machine: Machine) -> list[Entry]:
-    settings = load_settings()
-    config = RunConfig(memory_gb=settings.memory_gb)
-    known = {
-        name: Shape(**shape) for name, shape in json.loads((bundled("resources") / "models.json").read_bytes()).items()
-    }
-    entries = []
-    for name in dict.fromkeys([*known, *settings.models]):
-        shape, state = _on_disk(name)
-        if shape := shape or known.get(name):
-            entries.append(_rate(name, shape, state, name not in known, machine, config))
+    config, entries = RunConfig(memory_gb=load_settings().memory_gb), []
+    adapters = {name: read_adapter_info(folder).model for name, folder in library().items()}
+    for name in (*_listed(), *adapters):
+        base = adapters.get(name, name)
+        shape, state = _on_disk(base)
+        if shape := shape or _known().get(base):
+            entry = _rate(base, shape, state, name not in _known(), machine, config)
+            entries.append(replace(entry, name=name, base=adapters.get(name, "")))
     return sorted(entries, key=lambda entry: entry.shape.parameters)
+
+
+def installed_models(only: str = "") -> list[str]:
+    return [name for name in _listed() if only in ("", name) and _on_disk(name)[1] == "installed"]
 
 
 def _on_disk(name: str) -> tuple[Shape | None, State]:
@@ -71,7 +87,8 @@ def _rate(name: str, shape: Shape, state: State, added: bool, machine: Machine, 
     if needed > budget:
         rating = "tight" if not config.memory_gb and needed <= USABLE * machine.memory_gb else "too large"
     context = cost.longest_episode(max(budget, needed) - cost.fixed, shape.context) if rating != "too large" else 0
-    return Entry(name, shape, rating, needed, context, speed, name in measured_speeds(), state, added)
+    served = min(shape.context, serving_room(shape, machine, config)[0])
+    return Entry(name, shape, rating, needed, context, speed, name in measured_speeds(), state, added, served)
 
 
 def add_model(name: str) -> str:
@@ -82,7 +99,10 @@ def add_model(name: str) -> str:
 
 
 def remove_model(name: str) -> None:
-    """Deletes a download. A folder of the user's is only taken off the list."""
+    """Deletes a download, or the library's copy of an adapter. A folder of the user's is only taken off the list."""
+    if adapter := library_folder(name):
+        shutil.rmtree(adapter)
+        return
     listed = load_settings().models
     name = str(Path(name).resolve()) if Path(name).is_dir() else name
     if not Path(name).is_absolute() and (folder := cached_folder(name)):

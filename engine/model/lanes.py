@@ -3,6 +3,7 @@
 A lane holds a tree. Its tokens sit in order of arrival, and each query sees only its own ancestors.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import mlx.core as mx
@@ -37,7 +38,7 @@ class Span:
 
 class Lanes:
     def __init__(self, count: int, trunk: "Lanes | None" = None) -> None:
-        self.trunk = trunk
+        self.count, self.trunk = count, trunk
         self.trunk_slots = trunk.slots[0] if trunk else {}
         self.slots: list[dict[int, int]] = [{} for _ in range(count)]  # prefix key to slot
         self.cache: dict[int, list[mx.array]] = {}  # block to keys and values, [heads, lanes, capacity, dim]
@@ -47,6 +48,10 @@ class Lanes:
 
     def claim(self, lane: int, key: int) -> int:
         return self.slots[lane].setdefault(key, len(self.trunk_slots) + len(self.slots[lane]))
+
+    def tidy(self, freed: Iterable[int], _: Iterable[np.ndarray]) -> None:
+        for lane in freed:
+            self.slots[lane].clear()
 
     def begin(self, feeds: list[list[Feed]]) -> None:
         """Lay out a pass, whose tokens come lane by lane."""

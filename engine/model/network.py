@@ -156,7 +156,7 @@ class Network:
             h = h + mlp.down_proj(swiglu(mlp.gate_proj(x), mlp.up_proj(x)))
         return h
 
-    def logits(self, h: mx.array, temperature: float) -> mx.array:
+    def logits(self, h: mx.array, temperature: float = 1) -> mx.array:
         head = self.model.lm_head if "lm_head" in self.model else self.model.model.embed_tokens.as_linear
         logits = head(self.model.model.norm(h)).astype(mx.float32)
         return logits if temperature == 1 else logits * (1 / temperature)

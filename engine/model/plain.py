@@ -22,19 +22,21 @@ def plain_logits(network: Network, ids: Iterable[int], temperature: float, cache
 
 
 class PlainSampler:
-    def __init__(self, network: Network, adapter: Adapter | None, temperature: float) -> None:
-        self.network, self.adapter, self.temperature = network, adapter, temperature
+    def __init__(self, network: Network, adapter: Adapter | None) -> None:
+        self.network, self.adapter = network, adapter
         self.active: list[Request] = []
         self._episodes: dict[tuple[int, int], tuple[list[int], Any]] = {}  # the ids in its cache, and the cache
 
     def step(self, arrivals: Iterable[Request] = (), freed: Iterable[int] = ()) -> list[Request]:
         for lane in freed:
             self._episodes = {who: state for who, state in self._episodes.items() if who[0] != lane}
-        ready = [*self.active, *arrivals]
+        ready = [request for request in (*self.active, *arrivals) if not request.abandoned]
+        if not ready:
+            return []
         self.network.use(self.adapter)
         self.network.model.eval()
         logits = mx.stack([self._next_logits(request) for request in ready])
-        drawn = draw(logits, list(range(len(ready))), [(request, 1) for request in ready], not self.temperature)
+        drawn = draw(logits, range(len(ready)), [(request, 1) for request in ready])
         for request, (token, logprob) in zip(ready, drawn, strict=True):
             request.take(token, logprob, self.network.tokenizer.eos_token_ids)
         self.active = [request for request in ready if not request.finish]
@@ -48,4 +50,4 @@ class PlainSampler:
             plain_logits(self.network, request.ids[:-1][start : start + PROMPT_TOKENS], 1, cache)
             mx.eval([layer.state for layer in cache])
         self._episodes[request.lane, request.member] = (list(request.ids), cache)
-        return plain_logits(self.network, request.ids[-1:], self.temperature or 1, cache)[0]
+        return plain_logits(self.network, request.ids[-1:], 1, cache)[0]

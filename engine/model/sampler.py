@@ -17,6 +17,7 @@ from engine.model.draw import Request, draw
 from engine.model.frozen import FrozenStates
 from engine.model.lanes import Feed, Lanes
 from engine.model.network import Network
+from engine.model.pool import Pool
 from engine.model.tree import extend_key, prefix_keys
 
 PROMPT_TOKENS = 512  # read in one pass: enough to fill the device, short enough for the GPU's watchdog
@@ -37,25 +38,26 @@ class Sampler:
         self,
         network: Network,
         adapter: Adapter | None,
-        temperature: float,
-        lanes: int,
+        lanes: int | Pool,
         trunk: Sequence[int] = (),
         frozen: FrozenStates | None = None,
     ) -> None:
-        """`trunk` starts every prompt and is the whole of none. Temperature 0 is greedy."""
-        self.network, self.adapter, self.temperature = network, adapter, temperature
+        """`trunk` starts every prompt and is the whole of none."""
+        self.network, self.adapter = network, adapter
         self.frozen = frozen if frozen and frozen.depth else None
-        self.lanes = Lanes(lanes, self._read_trunk(trunk) if trunk else None)
+        self.lanes = lanes if isinstance(lanes, Pool) else Lanes(lanes, self._read_trunk(trunk) if trunk else None)
         self.drafter = Drafter()
         self.active: dict[Request, Cursor] = {}
 
     def step(self, arrivals: Iterable[Request] = (), freed: Iterable[int] = ()) -> list[Request]:
         """One pass: tokens for whoever is decoding, and a share of the waiting prompts. Returns who got tokens."""
-        for lane in freed:
-            self.lanes.slots[lane].clear()
         for request in arrivals:
             self.active[request] = Cursor(np.empty(len(request.ids) + request.max_tokens, np.int32))
-        feeds: list[dict[int, Feed]] = [{} for _ in self.lanes.slots]
+        self.active = {request: cursor for request, cursor in self.active.items() if not request.abandoned}
+        self.lanes.tidy(freed, (cursor.path[: cursor.length] for cursor in self.active.values()))
+        if not self.active:
+            return []
+        feeds: list[dict[int, Feed]] = [{} for _ in range(self.lanes.count)]
         budget = PROMPT_TOKENS
         for request, cursor in self.active.items():
             budget -= self._advance(request, cursor, feeds[request.lane], budget)
@@ -70,9 +72,8 @@ class Sampler:
             mx.eval(hidden)
             return []
 
-        logits = self.network.logits(hidden, self.temperature or 1)
         wanted = [(request, len(keys)) for request, (keys, _) in pairs]
-        drawn = iter(draw(logits, rows.tolist(), wanted, not self.temperature))
+        drawn = iter(draw(self.network.logits(hidden), rows.tolist(), wanted))
         for request, (keys, guesses) in pairs:
             self._accept(request, guesses, list(islice(drawn, len(keys))))
         self.active = {request: cursor for request, cursor in self.active.items() if not request.finish}
@@ -120,7 +121,7 @@ class Sampler:
             cursor.length, cursor.key = cursor.length + 1, key
         return spent
 
-    def _compute(self, lanes: Lanes, feeds: list[list[Feed]], ends: Sequence[int] = ()) -> mx.array:
+    def _compute(self, lanes: Lanes | Pool, feeds: list[list[Feed]], ends: Sequence[int] = ()) -> mx.array:
         """The final states of the tokens at `ends`. With none, one is computed all the same, to fill the cache."""
         network, flat = self.network, [feed for own in feeds for feed in own]
         network.use(self.adapter)

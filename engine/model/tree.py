@@ -12,6 +12,7 @@ from engine.model.kernels import HIDDEN, attend
 Ids = Sequence[int]
 
 BLOCK = 96  # queries that attend together; more would waste scores on other branches
+DENSE = 0.9  # of a run of keys; with so many needed, reading all of them beats picking them out
 OVERFLOW = 6  # budgets that a tree may hold; recomputing saves no more memory than that
 
 
@@ -62,18 +63,28 @@ class Tree:
         self.keys = list(nodes)
         self.tokens = mx.array(tokens)
         self.positions = mx.array([len(path) - 1 for path in ancestors])
-        self._blocks = [self._block(ancestors[at : at + BLOCK]) for at in range(0, len(tokens), BLOCK)]
+        self.attention = Sight(ancestors).attention
+
+
+class Sight:
+    """Which rows of a table of keys each token of a pass may see."""
+
+    def __init__(self, ancestors: list[np.ndarray]) -> None:
+        self._blocks = [self._block(ancestors[at : at + BLOCK]) for at in range(0, len(ancestors), BLOCK)]
 
     @staticmethod
-    def _block(ancestors: list[np.ndarray]) -> tuple[mx.array, mx.array]:
-        seen = np.unique(np.concatenate(ancestors))
-        bias = np.full((1, len(ancestors), len(seen)), HIDDEN, np.float32)
+    def _block(ancestors: list[np.ndarray]) -> tuple[mx.array | slice, mx.array]:
+        visible = np.zeros((len(ancestors), max(path.max() for path in ancestors) + 1), bool)
         for row, path in enumerate(ancestors):
-            bias[0, row, np.searchsorted(seen, path)] = 0
-        return mx.array(seen), mx.array(bias)
+            visible[row, path] = True
+        seen = np.flatnonzero(visible.any(axis=0))
+        run = slice(int(seen[0]), int(seen[-1]) + 1)
+        whole = len(seen) >= DENSE * (run.stop - run.start)
+        bias = np.where(visible[None, :, run if whole else seen], np.float32(0), np.float32(HIDDEN))
+        return run if whole else mx.array(seen), mx.array(bias)
 
     def attention(self, _: int, queries: mx.array, keys: mx.array, values: mx.array) -> mx.array:
-        count, heads, dim = keys.shape
+        count, (heads, dim) = len(queries), keys.shape[1:]
         queries = queries.reshape(count, heads, -1, dim)
         pieces = mx.split(queries, list(range(BLOCK, count, BLOCK))) if count > BLOCK else [queries]
         mixed = []

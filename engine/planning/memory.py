@@ -14,6 +14,7 @@ WORKING_GB = 1.8  # for batches, or as much as a large model itself takes: more 
 SHARE = 0.6  # of the machine, so that it stays usable
 USABLE = 0.85  # of the machine, beyond which it swaps
 LEAST_KEPT = 0.2  # of a long episode's activations, when the rest are computed again
+LEAST_SERVING_GB = 0.3
 MAX_BATCH_TOKENS, MAX_LANES = 2048, 128
 
 
@@ -64,6 +65,13 @@ def costs(shape: Shape, machine: Machine, config: RunConfig) -> Costs:
 
 def budget_gb(machine: Machine, config: RunConfig) -> float:
     return config.memory_gb or SHARE * machine.memory_gb
+
+
+def serving_room(shape: Shape, machine: Machine, config: RunConfig) -> tuple[int, float]:
+    """How many tokens' keys and values fit beside the weights, and the GB that each takes. Growing copies them."""
+    cost = costs(shape, machine, config)
+    room = max((budget_gb(machine, config) - cost.fixed) / 2, LEAST_SERVING_GB)
+    return int(room / cost.cached_token), cost.cached_token
 
 
 def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload) -> Plan:

@@ -11,13 +11,14 @@ import numpy as np
 from engine.chat.renderer import Renderer
 from engine.chat.transcript import Transcript
 from engine.envs.protocol import Policy, Reply, Tool
-from engine.episode import Message, Turn
+from engine.episode import Message, Randomness, Turn
 from engine.model.draw import Request
 from engine.model.plain import PlainSampler
 from engine.model.sampler import Sampler
 from engine.training.model import Call
 
 Watch = Callable[[Sequence[Message]], None]  # the conversation so far, its last reply perhaps unfinished
+Lead = Callable[[Request, int, Collection[int]], None]  # starts a turn's reply, given its number and the stop tokens
 
 # Turns of the event loop in which an episode with instant tools asks for its next reply, or its successor starts.
 # Waiting for them makes batches, and so results, the same on every run. Slower tools overlap with decoding.
@@ -31,7 +32,7 @@ class Fork:
     turns: Sequence[Turn]
     position: int
 
-    def replay(self, request: Request, number: int, stops: Collection[int]) -> None:
+    def __call__(self, request: Request, number: int, stops: Collection[int]) -> None:
         if number < len(self.turns):
             turn, last = self.turns[number], number == len(self.turns) - 1
             for token, logprob in islice(
@@ -42,65 +43,76 @@ class Fork:
 
 
 class Batcher:
-    """Gathers the episodes' requests into the sampler's next pass."""
+    """Gathers the episodes' requests into the sampler's next pass, for as long as any is waiting."""
 
     def __init__(self, sampler: Sampler | PlainSampler, call: Call) -> None:
         self.sampler, self.call = sampler, call
         self.freed: list[int] = []
+        self.error: Exception | None = None  # after which the sampler's cache cannot be trusted
         self._arrivals: list[Request] = []
         self._waiting: dict[Request, tuple[asyncio.Event, Callable[[], Any] | None]] = {}
-        self._wanted = asyncio.Event()
+        self._serving: asyncio.Task[None] | None = None
 
     async def sample(self, request: Request, on_token: Callable[[], Any] | None) -> None:
         done = asyncio.Event()
         self._waiting[request] = (done, on_token)
         self._arrivals.append(request)
-        self._wanted.set()
-        await done.wait()
+        self._serving = self._serving or asyncio.create_task(self._serve())
+        try:
+            if not self.error:
+                await done.wait()
+        finally:
+            request.abandoned = True
+            del self._waiting[request]
+            if self._serving and not self._waiting:
+                self._serving.cancel()
+                self._serving = None
+        if self.error:
+            raise self.error
 
-    async def serve(self) -> None:
-        while await self._wanted.wait():
-            for _ in range(SETTLE):
-                await asyncio.sleep(0)
-            arrivals, freed, self._arrivals, self.freed = self._arrivals, self.freed, [], []
-            for request in await self.call(self.sampler.step, arrivals, freed):
-                done, on_token = self._waiting[request]
-                if request.finish:
-                    del self._waiting[request]
-                    done.set()
-                elif on_token:
-                    on_token()
-            if not self._waiting:
-                self._wanted.clear()
+    async def _serve(self) -> None:
+        try:
+            while not self.error:
+                for _ in range(SETTLE):
+                    await asyncio.sleep(0)
+                arrivals, freed, self._arrivals, self.freed = self._arrivals, self.freed, [], []
+                for request in await self.call(self.sampler.step, arrivals, freed):
+                    done, on_token = self._waiting.get(request, (asyncio.Event(), None))
+                    if request.finish:
+                        done.set()
+                    elif on_token:
+                        on_token()
+        except Exception as error:
+            self.error = error
+            for done, _ in self._waiting.values():
+                done.set()
 
 
+@dataclass
 class ModelPolicy:
-    def __init__(
-        self,
-        batcher: Batcher,
-        transcript: Transcript,
-        seat: tuple[int, int],
-        limits: tuple[int, int],
-        random: np.random.Generator,
-        watch: Watch | None = None,
-        fork: Fork | None = None,
-    ) -> None:
-        """`seat` is a lane and a place in its group; `limits` are the tokens of one reply and of the whole context."""
-        self.batcher, self.transcript, self.seat, self.random, self.watch = batcher, transcript, seat, random, watch
-        self.max_tokens, self.context = limits
-        self.fork = fork
+    batcher: Batcher
+    transcript: Transcript
+    seat: tuple[int, int]  # a lane, and a place in its group
+    max_tokens: int  # of one reply
+    context: int
+    random: np.random.Generator
+    randomness: Randomness
+    watch: Watch | None = None
+    lead: Lead | None = None
+    request: Request | None = None  # the latest
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
         schemas, renderer, watch = [tool.schema for tool in tools], self.transcript.renderer, self.watch
         ids = self.transcript.prompt(messages, schemas)
-        request = Request(ids, *self.seat, min(self.max_tokens, self.context - len(ids)), self.random)
+        limit = min(self.max_tokens, self.context - len(ids))
+        self.request = request = Request(ids, *self.seat, limit, self.random, self.randomness)
 
         def show() -> None:
             if watch:
                 watch([*messages, renderer.read(request.sampled, schemas, partial=True)])
 
-        if self.fork:
-            self.fork.replay(request, len(self.transcript.turns), renderer.stops)
+        if self.lead:
+            self.lead(request, len(self.transcript.turns), renderer.stops)
         show()
         if request.max_tokens > 0 and not request.finish:
             await self.batcher.sample(request, show if watch else None)

@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.chat.transcript import Transcript
 from engine.envs.protocol import Environment
-from engine.episode import Episode, Task
+from engine.episode import Episode, Randomness, Task
 from engine.model.adapter import Adapter
 from engine.model.frozen import FrozenStates
 from engine.model.plain import PlainSampler
@@ -49,8 +49,8 @@ async def play(
     async def episode(batcher: Batcher, index: int, lane: int, member: int, fork: Fork | None = None) -> Episode:
         transcript = Transcript(model.renderer, sampling.version)
         random = np.random.default_rng([*sampling.seed, index, member])
-        limits = (sampling.max_new_tokens, model.context)
-        policy = ModelPolicy(batcher, transcript, (lane, member), limits, random, watch, fork)
+        limits, randomness = (sampling.max_new_tokens, model.context), Randomness(sampling.temperature)
+        policy = ModelPolicy(batcher, transcript, (lane, member), *limits, random, randomness, watch, fork)
         return replace(await env.run(tasks[index], policy), turns=tuple(transcript.turns))
 
     async def keep_busy(batcher: Batcher, lane: int, waiting: Iterator[int]) -> None:
@@ -65,16 +65,15 @@ async def play(
     async def play_the_rest() -> None:
         rest = [index for index in range(len(tasks)) if index not in groups]
         lanes, waiting = min(math.ceil(sampling.lanes * model.network.room), len(rest)), iter(rest)
-        sampler: Sampler | PlainSampler = PlainSampler(model.network, adapter, sampling.temperature)
+        sampler: Sampler | PlainSampler = PlainSampler(model.network, adapter)
         if model.network.fast:
             trunk = _trunk(model, env, tasks)
-            sampler = await model.call(Sampler, model.network, adapter, sampling.temperature, lanes, trunk, frozen)
+            sampler = await model.call(Sampler, model.network, adapter, lanes, trunk, frozen)
         batcher = Batcher(sampler, model.call)
         try:
             async with asyncio.TaskGroup() as running:
-                server = running.create_task(batcher.serve())
-                await asyncio.wait([running.create_task(keep_busy(batcher, lane, waiting)) for lane in range(lanes)])
-                server.cancel()
+                for lane in range(lanes):
+                    running.create_task(keep_busy(batcher, lane, waiting))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
 

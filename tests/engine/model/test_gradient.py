@@ -80,7 +80,7 @@ def test_the_branches_that_a_gpu_takes_agree_too(model_folder, monkeypatch, dtyp
 
     monkeypatch.setattr("engine.model.lanes.SPAN_COST", 1000)
     requests = [Request(list(range(10, 30 + n)), 4 * n, 0, 5 + 4 * n, np.random.default_rng(n)) for n in range(3)]
-    sampler = Sampler(network, None, 1.0, 9, range(10, 20))
+    sampler = Sampler(network, None, 9, range(10, 20))
     sampler.step(requests)
     while sampler.active:
         sampler.step()

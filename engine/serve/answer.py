@@ -1,0 +1,172 @@
+"""The one internal stream: a reply as it is written. Whole replies are the same stream, read to its end."""
+
+import asyncio
+from bisect import bisect_left
+from collections.abc import AsyncIterator, Collection, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from engine.chat.transcript import Transcript
+from engine.episode import Episode, Message, Randomness, Task, ToolCall
+from engine.serve.ask import Ask, Done, Piece, Refusal
+from engine.serve.desk import Desk
+
+if TYPE_CHECKING:
+    from engine.model.draw import Request
+
+HEARTBEAT_SECONDS = 5  # clients give up on a silent stream, and a long prompt takes longer than that to read
+MAX_TOKENS = 4096  # of a reply, when the client sets no limit
+CHARS_PER_TOKEN = 20  # more than any real text has, so that a huge prompt is refused without being tokenised
+COLDEST = 1e-3  # a temperature below this is greedy, rather than an overflow
+
+
+class Answer:
+    def __init__(self, desk: Desk, ask: Ask) -> None:
+        """Blocks, since it tokenises the prompt."""
+        self.desk, self.ask, renderer = desk, ask, desk.model.renderer
+        self.env = None if ask.tools else desk.env  # a client with tools of its own gets the model plainly
+        self.tools = self.env.tools if self.env else [] if ask.choice == "none" else ask.tools
+        self.schemas = [tool.schema for tool in self.tools]
+        asked = [message.content for message in ask.messages if message.role == "user"]
+        if not asked:
+            raise Refusal(400, "The conversation needs a message from the user.")
+        self.task = Task("asked", asked[-1].strip())
+        self.opening = self.env.opening(self.task) if self.env else ask.messages
+        self.messages: Sequence[Message] = self.opening
+        self.episode: Episode | None = None
+        self.transcript = Transcript(renderer)
+        self.lead = [] if self.env else self._lead()
+        self.lead_text = "" if self.env else ask.lead.strip()
+        self.sent, self.written = "", 0
+        self._pieces: asyncio.Queue[Piece | Exception] = asyncio.Queue()
+
+    def count_prompt(self) -> int:
+        return len(self.desk.model.renderer.opening(self.opening, self.schemas)) + len(self.lead)
+
+    def check_length(self) -> None:
+        """Blocks too."""
+        context = self.desk.context
+        huge = sum(len(message.content) for message in self.opening) > CHARS_PER_TOKEN * context
+        self.prompt_tokens = 0 if huge else self.count_prompt()
+        if huge or self.prompt_tokens >= context:
+            size = "far more" if huge else f"{self.prompt_tokens:,}"
+            message = f"The prompt is too long: this model's context here is {context:,} tokens, and it has {size}."
+            raise Refusal(400, message, "context_length_exceeded")
+
+    async def pieces(self) -> AsyncIterator[Piece]:
+        piece: Piece | Exception = ""
+        while not isinstance(piece, Done):
+            try:
+                async with asyncio.timeout(HEARTBEAT_SECONDS):
+                    piece = await self._pieces.get()
+            except TimeoutError:
+                piece = ""
+            if isinstance(piece, Exception):
+                raise piece
+            yield piece
+
+    async def whole(self) -> Done:
+        return [piece async for piece in self.pieces() if isinstance(piece, Done)][0]  # noqa: RUF015
+
+    async def write(self) -> Done | Exception:
+        ending: Done | Exception
+        try:
+            ending = await self._write()
+        except Exception as error:
+            ending = error
+        self._pieces.put_nowait(ending)
+        return ending
+
+    async def _write(self) -> Done:
+        from engine.training.policy import ModelPolicy
+
+        desk, ask = self.desk, self.ask
+        # A domain model answers as it was scored, unless the client asks otherwise.
+        usual = desk.candidate.config.episode.max_new_tokens if self.env else MAX_TOKENS
+        limit = min(ask.max_tokens or usual, usual if self.env else desk.context) + len(self.lead)
+        temperature = (0.0 if self.env else 1.0) if ask.temperature is None else ask.temperature
+        randomness = Randomness(
+            temperature * (temperature >= COLDEST), 1 if ask.top_p is None else ask.top_p, ask.top_k or 0
+        )
+        random = np.random.default_rng(None if ask.seed is None else ask.seed % 2**64)
+
+        def watch(messages: Sequence[Message]) -> None:
+            self.messages, self.written = messages, len(policy.request.sampled) if policy.request else 0
+            if self._send(self._text(messages), final=False) and policy.request:
+                policy.request.max_tokens = 0  # a stop string: its next pass is its last
+
+        def lead(request: "Request", _: int, stops: Collection[int]) -> None:
+            for token in self.lead:
+                request.take(token, 0.0, stops)
+
+        async with desk.seats.take(min(self.prompt_tokens + limit, desk.context)) as seat:
+            policy = ModelPolicy(
+                desk.batcher, self.transcript, (0, seat), limit, desk.context, random, randomness, watch, lead
+            )
+            if self.env:
+                self.episode = await self.env.run(self.task, policy)
+                self.messages = self.episode.messages
+            else:
+                self.messages = [*self.opening, (await policy.reply(self.opening, self.tools)).message]
+        return self._conclude()
+
+    def _conclude(self) -> Done:
+        if self.episode and self.episode.failure:
+            raise Refusal(500, self.episode.failure)
+        turns, last = self.transcript.turns, self.transcript.turns[-1]
+
+        def said(tokens: int, partial: bool) -> list[Message]:
+            return [*self.messages[:-1], self.desk.model.renderer.read(last.sampled[:tokens], self.schemas, partial)]
+
+        kept = len(last.sampled)
+        stop = self._first_stop(self._text(self.messages))[1]
+        if stop:  # count up to it, however many tokens the last pass brought
+            kept = bisect_left(range(kept), True, key=lambda count: stop in self._text(said(count, True)))
+        # A call that was cut off is dropped. One that cannot be read is shown as the text that it is.
+        messages = said(kept, last.finish == "length" and not stop)
+        calls: tuple[ToolCall, ...] = () if self.env or stop else messages[-1].calls
+        unread = [call.arguments["text"] for call in calls if call.error]
+        calls = tuple(call for call in calls if not call.error)
+        self._send("\n".join(filter(None, [self._text(messages), *unread])), final=True)
+        outcome = self.episode and self.episode.outcome
+        self.written = sum(len(turn.sampled) for turn in turns[:-1]) + kept - len(self.lead)
+        return Done(
+            self.sent,
+            calls,
+            "stop_string" if stop else "length" if last.finish == "length" else "calls" if calls else "stop",
+            sum(len(turn.added) for turn in turns) + len(self.lead),
+            self.written,
+            stop,
+            {"answer": outcome.answer or None, "citation": outcome.citation} if outcome and not stop else None,
+        )
+
+    def _lead(self) -> list[int]:
+        renderer, choice = self.desk.model.renderer, self.ask.choice
+        if choice in ("auto", "none"):
+            return renderer.words(self.ask.lead)
+        names = [tool.name for tool in self.tools if choice in ("required", f"={tool.name}")]
+        if not names:
+            raise Refusal(400, "tool_choice asks for a tool that is not among the request's tools.")
+        return renderer.call_opening(names[0] if len(names) == 1 else None, self.schemas)
+
+    def _text(self, messages: Sequence[Message]) -> str:
+        said = [message.content for message in messages[len(self.opening) :] if message.role == "assistant"]
+        return "\n".join(filter(None, said)).removeprefix(self.lead_text)
+
+    def _first_stop(self, text: str) -> tuple[int, str | None]:
+        """The one that is completed first, so that it does not matter how much more had been written."""
+        ends = [(text.find(stop) + len(stop), stop) for stop in self.ask.stop if stop and stop in text]
+        end, stop = min(ends, default=(len(text), ""))
+        return end - len(stop), stop or None
+
+    def _send(self, text: str, final: bool) -> bool:
+        """Passes on what is new, short of anything that is or may become a stop string. Says whether one was met."""
+        end, stop = self._first_stop(text)
+        if not final:
+            starts = (at for at in range(len(self.sent), end) if any(s.startswith(text[at:]) for s in self.ask.stop))
+            end = next(starts, end)
+        if end > len(self.sent):
+            self._pieces.put_nowait(text[len(self.sent) : end])
+            self.sent += text[len(self.sent) : end]
+        return stop is not None
