@@ -13,7 +13,7 @@ from engine.errors import InputError
 Preset = Literal["quick", "balanced", "deep"]
 Algorithm = Literal["grpo", "dapo", "dr-grpo"]
 
-MAX_STEPS = 100_000
+MAX_STEPS, MAX_RANK = 100_000, 256
 
 
 class Section(BaseModel):
@@ -22,7 +22,7 @@ class Section(BaseModel):
 
 class LoraConfig(Section):
     rank: int = Field(
-        default=16, ge=1, le=256, description="Size of the adapter. Larger learns more and needs more memory."
+        default=16, ge=1, le=MAX_RANK, description="Size of the adapter. Larger learns more and needs more memory."
     )
     scale: float = Field(default=2.0, gt=0, description="How strongly the adapter's output counts.")
     layers: int = Field(

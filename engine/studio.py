@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -25,6 +26,7 @@ from engine.settings import load_settings
 from engine.store.runs import Store, claim, new_run_id
 
 if TYPE_CHECKING:
+    from engine.serve.server import Server
     from engine.training.model import Model
 
 
@@ -32,6 +34,8 @@ class Studio:
     def __init__(self, runtime: Runtime, store: Store) -> None:
         self.runtime, self.store = runtime, store
         self.listeners: list[Listener] = []  # called on the loop's thread, after the store
+        self.server: Server | None = None
+        self._switching = asyncio.Lock()
         self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._turn = asyncio.Lock()  # one run trains at a time; the others wait in order
         self._loading = asyncio.Lock()
@@ -93,6 +97,20 @@ class Studio:
         if run_id in self._jobs and not (task := self._jobs[run_id][1]).cancelling():
             task.cancel()
         return await self.wait(run_id)
+
+    async def serve(self, host: str, port: int, default_model: str = "") -> "Server":
+        async with self._switching:
+            if self.server is None:
+                module = await asyncio.to_thread(import_module, "engine.serve.server")  # FastAPI takes a while
+                self.server = await module.open_server(self, host, port, default_model)
+            assert self.server
+            return self.server
+
+    async def stop_serving(self) -> None:
+        async with self._switching:
+            if self.server:
+                await self.server.close()
+            self.server = None
 
     async def load(self, files: ModelFiles, weights: str) -> "Model":
         """Everyone who asks for a model shares its weights. The last one stays loaded when nobody is using it."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from engine.episode import STAGE_NAMES, STAGES, Message, Stage, ToolCall
@@ -51,6 +52,10 @@ def duration(seconds: float) -> str:
 
 def spent(report: Report) -> str:
     return f"{report.status.capitalize()} after {duration(report.seconds)}, with a peak of {report.peak_gb:.1f} GB."
+
+
+def exported_text(folder: Path, divergence: float) -> str:
+    return f"It is in {folder}, with a model card. Reloaded, it matches its source to {divergence:.0e} nats a token."
 
 
 def interval(score: StageScore) -> str:

@@ -3,13 +3,16 @@
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 from PySide6.QtGui import QColor, QImage, QPalette
 from PySide6.QtWidgets import QApplication
 
 from app.gui.bridge import Bridge
 from app.gui.window import Window
+from engine import trying
 
 QUESTION = "Does a dedicated discharge coordinator improve the quality of hospital discharge?"
 
@@ -63,6 +66,15 @@ def main(run_id: str, folder: str = "docs/images") -> None:
     shoot("models")
     packs = window.open("Packs")
     shoot("packs", lambda: packs.table.rows)
+
+    api = window.open("API")
+    api.switch.click()
+    wait(lambda: window.serving.url)
+    with ThreadPoolExecutor(1) as client:
+        for question in trying.suggestions(run_id)[:3]:
+            asked = {"model": run_id, "messages": [{"role": "user", "content": question}]}
+            wait(client.submit(httpx.post, f"{window.serving.url}/v1/chat/completions", json=asked, timeout=300).done)
+    shoot("api")
 
     app.setPalette(dark_palette())
     window.open("Traces").show_step("rl", "probe", None)

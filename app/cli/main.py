@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import inspect, models, packs, training
+from app.cli import inspect, models, packs, sharing, training
 from app.cli.console import say_error
 from engine.errors import HoneError, InputError, describe
 
@@ -21,6 +21,8 @@ cli.command()(inspect.runs)
 cli.command()(inspect.traces)
 cli.command("eval")(training.evaluate)
 cli.command()(training.compare)
+cli.command()(sharing.serve)
+cli.command()(sharing.export)
 cli.command()(training.bench)
 cli.command()(inspect.doctor)
 cli.command()(inspect.data_dir)

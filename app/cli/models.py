@@ -19,31 +19,35 @@ def list_(as_json: Json = False) -> None:
     if as_json:
         say_json(entries)
     else:
-        rows = [[entry.name, entry.rating, f"{entry.memory_gb:.1f} GB", entry.state] for entry in entries]
+        rows = [[entry.title, entry.rating, f"{entry.memory_gb:.1f} GB", entry.state] for entry in entries]
         say_table(["Model", "For training", "Memory", "State"], rows)
 
 
 @cli.command()
-def pull(model: ModelName, as_json: Json = False) -> None:
-    """Download a model, or add a folder to the list. An interrupted download carries on."""
-    import asyncio
-
+def pull(
+    model: ModelName,
+    base: Annotated[str, typer.Option(help="For an adapter: the model that it changes, if not the one it names.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Download a model or an adapter, or add a folder that holds one. An interrupted download carries on."""
     from app.cli.views import progress_bars
-    from engine.hub.catalogue import add_model
+    from engine.candidate import resolve
+    from engine.exchange.published import add
     from engine.hub.download import download
-    from engine.hub.files import find_model
 
-    files = find_model(add_model(model))
-    if not files.installed:
-        with progress_bars() as bars:
-            bar = bars.add_task("Download", total=None, note="MB")
-            asyncio.run(
-                download(files, lambda done, total: bars.update(bar, completed=done // 10**6, total=total // 10**6))
-            )
+    with open_studio() as studio, progress_bars() as bars:
+        bar = bars.add_task("Download", total=None, note="MB", visible=False)
+
+        def show(done: int, total: int) -> None:
+            bars.update(bar, completed=done // 10**6, total=total // 10**6, visible=True)
+
+        added = resolve(studio.store, studio.runtime.submit(add(studio, model, base, show)).result())
+        if not added.files.installed:
+            studio.runtime.submit(download(added.files, show)).result()
     if as_json:
-        say_json({"name": files.name, "revision": files.revision, "folder": files.folder})
+        say_json({"name": added.name, "revision": added.files.revision, "folder": added.adapter or added.files.folder})
     else:
-        say(f"{files.name} is installed.")
+        say(f"{added.name} is installed.")
 
 
 @cli.command()

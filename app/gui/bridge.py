@@ -123,6 +123,8 @@ class Bridge(QObject):
         if not self._closed:
             self._closed = True
             error = self._studio.exception()
+            if not error:
+                self._runtime.submit(self._studio.result().stop_serving()).result()
             self._runtime.close()
             if not error:
                 self._studio.result().store.close()

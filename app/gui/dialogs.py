@@ -42,6 +42,12 @@ def show_exception(parent: QWidget, error: BaseException) -> None:
     show_error(parent, "That did not work.", describe(error), "".join(traceback.format_exception(error)))
 
 
+def inform(parent: QWidget, heading: str, message: str) -> None:
+    box = _message(parent, QMessageBox.Icon.Information, heading, message)
+    box.addButton(QMessageBox.StandardButton.Ok)
+    present(box)
+
+
 def confirm(parent: QWidget, question: str, effect: str, verb: str, then: Callable[[], Any]) -> None:
     box = _message(parent, QMessageBox.Icon.Warning, question, effect)
     box.addButton(verb, Role.DestructiveRole).clicked.connect(lambda: then())

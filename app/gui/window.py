@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QApplication, QListWidget, QMainWindow, QMessageBo
 from app.gui import dialogs, theme
 from app.gui.bridge import Bridge
 from app.gui.menus import add_menus
+from app.gui.serving import Serving
 from app.gui.tray import Tray
 from app.gui.widgets.basics import delayed, having, holder, row
 from engine import events
@@ -27,6 +28,7 @@ PAGES = {
     "Playground": ("playground", "chats"),
     "Models": ("models", "cube"),
     "Packs": ("packs", "books"),
+    "API": ("api", "plug"),
 }
 POLL_MILLISECONDS = 3000
 
@@ -38,6 +40,7 @@ class Window(QMainWindow):
         super().__init__()
         having(self, windowTitle="Hone", windowIcon=theme.picture("hone"))
         self.bridge = bridge
+        self.serving = Serving(bridge, self)
         self.runs: list[Report] = []
         self.run_id = ""
         self.built: dict[str, Any] = {}
@@ -148,7 +151,9 @@ class Window(QMainWindow):
 
     def _quit_if_unreachable(self, closing: bool = False) -> None:
         """Closed, idle, and with neither a Dock nor a tray to come back through."""
-        if (closing or self.isHidden()) and not (self.bridge.live or self.tray.isVisible() or sys.platform == "darwin"):
+        if (closing or self.isHidden()) and not (
+            self.bridge.live or self.serving.url or self.tray.isVisible() or sys.platform == "darwin"
+        ):
             QApplication.exit()
 
     def _restyle(self) -> None:

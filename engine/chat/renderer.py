@@ -38,16 +38,21 @@ class Renderer:
 
     def opening(self, messages: Sequence[Message], tools: Schemas) -> list[int]:
         """A whole conversation, up to where the next reply begins."""
+        return self._encode(self.opening_text(messages, tools))
+
+    def opening_text(self, messages: Sequence[Message], tools: Schemas) -> str:
         if tools and not self.native:
             system = [m.content for m in messages[:1] if m.role == "system"]
             messages = [Message("system", "\n".join([*system, describe_plain(tools)])), *messages[len(system) :]]
-        return self._encode(self._render(messages, tools, prompt=True))
+        return self._render(messages, tools, prompt=True)
 
     def joint(self, reply: Sequence[int], following: Sequence[Message], tools: Schemas) -> list[int]:
         """What comes between a sampled reply and the next: the rest of its ending, `following`, and a new header."""
-        text = self._render([QUESTION, Message("assistant", MARK), *following], tools, prompt=True)
-        ids = self._encode(text.partition(MARK)[2])
+        ids = self._encode(self.joint_text(following, tools))
         return ids[1:] if self.stops.intersection(reply[-1:]) and ids[0] in self.stops else ids
+
+    def joint_text(self, following: Sequence[Message], tools: Schemas) -> str:
+        return self._render([QUESTION, Message("assistant", MARK), *following], tools, prompt=True).partition(MARK)[2]
 
     def spell(self, reply: Message, tools: Schemas) -> list[int]:
         """The ids that a model would sample to say this, stop token included. For demonstrations."""

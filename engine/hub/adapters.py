@@ -10,6 +10,7 @@ from engine.errors import HoneError
 from engine.paths import data_dir
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapters.safetensors"
+PEFT_WEIGHTS = "adapter_model.safetensors"
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,10 @@ class Entry:
     serving_context: int
     base: str = ""  # for an adapter, the model that it changes
 
+    @property
+    def title(self) -> str:
+        return f"{self.name} (adapter on {Path(self.base).name})" if self.base else self.name
+
 
 @cache
 def _known() -> dict[str, Shape]:

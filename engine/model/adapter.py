@@ -21,11 +21,19 @@ class Adapter:
     layers: int  # it changes the last so many blocks
     modules: tuple[str, ...]  # paths within a block
 
+    @property
+    def paths(self) -> list[str]:
+        return sorted(name.removesuffix(".lora_a") for name in self.weights if name.endswith(".lora_a"))
 
-def save_adapter(adapter: Adapter, folder: Path, notes: dict[str, Any]) -> None:
-    rank = next(weight.shape[1] for name, weight in adapter.weights.items() if name.endswith("lora_a"))
-    parameters = {"rank": rank, "scale": adapter.scale, "dropout": 0.0, "keys": adapter.modules}
-    config = {"fine_tune_type": "lora", "num_layers": adapter.layers, "lora_parameters": parameters, **notes}
+    @property
+    def rank(self) -> int:
+        return self.weights[f"{self.paths[0]}.lora_a"].shape[1]
+
+
+def save_adapter(adapter: Adapter, folder: Path, base: str) -> None:
+    parameters = {"rank": adapter.rank, "scale": adapter.scale, "dropout": 0.0, "keys": adapter.modules}
+    config = {"fine_tune_type": "lora", "num_layers": adapter.layers, "lora_parameters": parameters}
+    config |= {"model": base, "enable_thinking": False}
     with atomic(folder / CONFIG) as file:
         file.write(json.dumps(config, indent=2).encode())
     with atomic(folder / WEIGHTS) as file:

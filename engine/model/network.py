@@ -32,6 +32,10 @@ def shares_tokens(config: dict[str, Any]) -> bool:
     )
 
 
+def quantize(model: nn.Module) -> None:
+    nn.quantize(model, class_predicate=lambda _, m: hasattr(m, "to_quantized") and not m.weight.shape[-1] % 64)
+
+
 @dataclass
 class Slot:
     adapter: Adapter | None = None
@@ -43,6 +47,11 @@ class Adapted(nn.Module):
     def __init__(self, linear: nn.Module, path: str, slot: Slot) -> None:
         super().__init__()
         self.linear, self.path, self.slot = linear, path, slot
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        outputs, inputs = self.linear.weight.shape
+        return inputs * 32 // getattr(self.linear, "bits", 32), outputs  # quantised weights are packed
 
     def __call__(self, x: mx.array) -> mx.array:
         y, adapter = self.linear(x), self.slot.adapter
@@ -75,9 +84,7 @@ class Network:
 
     def _set_precision(self, four_bit: bool) -> None:
         if four_bit and "quantization" not in self.config:
-            nn.quantize(
-                self.model, class_predicate=lambda _, m: hasattr(m, "to_quantized") and not m.weight.shape[-1] % 64
-            )
+            quantize(self.model)
         if not ON_GPU:  # only float32 products reach the BLAS
             self.model.set_dtype(mx.float32)
             if not four_bit:
@@ -106,6 +113,9 @@ class Network:
     def use(self, adapter: Adapter | None) -> None:
         self._slot.adapter = adapter
 
+    def linear_sizes(self) -> dict[str, tuple[int, int]]:
+        return {adapted.path: adapted.sizes for adapted in self._linears.values()}
+
     def new_adapter(self, lora: LoraConfig, seed: int) -> Adapter:
         """One that changes nothing yet."""
         names = sorted({name for _, name in self._linears})
@@ -118,8 +128,7 @@ class Network:
         keys = mx.random.split(mx.random.key(seed), len(self._linears))
         for key, ((index, name), adapted) in zip(keys, self._linears.items(), strict=True):
             if index >= self.depth - layers and name in modules:
-                outputs, inputs = adapted.linear.weight.shape
-                inputs = inputs * 32 // getattr(adapted.linear, "bits", 32)  # quantised weights are packed
+                inputs, outputs = adapted.sizes
                 bound = inputs**-0.5
                 weights[f"{adapted.path}.lora_a"] = mx.random.uniform(-bound, bound, (inputs, lora.rank), key=key)
                 weights[f"{adapted.path}.lora_b"] = mx.zeros((lora.rank, outputs))

@@ -11,11 +11,12 @@ from fastapi import APIRouter, Body, Depends, Request, Response
 from fastapi.security import HTTPBearer
 
 from engine import events
+from engine.candidate import resolve
 from engine.config import flatten, make_config
 from engine.errors import describe
-from engine.hub.catalogue import Entry, add_model
+from engine.exchange.published import add
+from engine.hub.catalogue import Entry
 from engine.hub.download import download
-from engine.hub.files import find_model
 from engine.packs.pack import PackInfo
 from engine.planning.machine import Machine
 from engine.report import Report
@@ -86,7 +87,8 @@ async def model(request: Request, studio: Ours, name: str) -> ModelStatus:
 @router.post("/models/download", status_code=202, dependencies=TOKEN)
 async def start_download(request: Request, studio: Ours, name: Annotated[str, Body(embed=True)]) -> ModelStatus:
     """Follow it at `/api/models/{name}`."""
-    files, downloads = await asyncio.to_thread(lambda: find_model(add_model(name))), request.app.state.downloads
+    name, downloads = await add(studio, name), request.app.state.downloads
+    files = (await asyncio.to_thread(resolve, studio.store, name)).files
     status = Download()
 
     def note(done: int, total: int) -> None:
@@ -100,9 +102,9 @@ async def start_download(request: Request, studio: Ours, name: Annotated[str, Bo
         except Exception as error:
             status.state, status.error = "failed", describe(error)
 
-    if files.name not in downloads or downloads[files.name][1].done():
-        downloads[files.name] = (status, asyncio.create_task(fetch()))
-    return await model(request, studio, files.name)
+    if name not in downloads or downloads[name][1].done():
+        downloads[name] = (status, asyncio.create_task(fetch()))
+    return await model(request, studio, name)
 
 
 @router.get("/packs")

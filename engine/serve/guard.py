@@ -24,6 +24,7 @@ def token_path() -> Path:
 
 def api_token() -> str:
     """Made on first use, for the user's eyes only. Deleting the file makes a new one."""
+    data_dir().mkdir(parents=True, exist_ok=True)
     with open(token_path(), "a+", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.seek(0)
         if not (token := file.read().strip()):

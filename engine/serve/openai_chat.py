@@ -12,6 +12,7 @@ from engine.episode import Message
 from engine.serve import wire
 from engine.serve.answer import Answer
 from engine.serve.ask import Ask, Done
+from engine.serve.service import served_names
 from engine.serve.wire import Json, Loose
 
 router = APIRouter(include_in_schema=False)
@@ -86,7 +87,9 @@ def _model(name: str) -> Json:
 async def models(request: Request) -> Json:
     return {
         "object": "list",
-        "data": [_model(name) for name in await asyncio.to_thread(request.app.state.service.names)],
+        "data": [
+            _model(name) for name in await asyncio.to_thread(served_names, request.app.state.service.studio.store)
+        ],
     }
 
 

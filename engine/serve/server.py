@@ -1,8 +1,9 @@
 """The one server. It runs on the engine's loop, beside whatever is training."""
 
 import asyncio
-import os
+import errno
 import socket
+from dataclasses import dataclass
 from importlib.metadata import version
 
 import uvicorn
@@ -16,6 +17,7 @@ from engine.serve import anthropic, control, openai_chat, openai_responses, wire
 from engine.serve.ask import Refusal
 from engine.serve.guard import Guard, api_token, is_loopback
 from engine.serve.service import Service
+from engine.studio import Studio
 
 CLOSING_SECONDS = 1  # that open requests get to finish
 
@@ -48,37 +50,49 @@ async def _refuse(request: Request, error: Exception) -> Response:
     return wire.whole(wire.error_body(request.url.path, refusal), refusal.status)
 
 
-class Server(uvicorn.Server):
-    def __init__(self, service: Service, host: str) -> None:
-        app = Guard(make_app(service), api_token(), is_loopback(host))
-        settings = uvicorn.Config(
-            app,
-            lifespan="off",
-            ws="none",
-            proxy_headers=False,
-            timeout_graceful_shutdown=CLOSING_SECONDS,
-            log_config=None,
-            access_log=False,
-            server_header=False,
-        )
-        super().__init__(settings)
-        self.service, self.host, self.url = service, host, ""
-
-    async def open(self, port: int) -> None:
-        check_machine(await self.service.studio.machine()).refuse_failures()
-        six = ":" in self.host
-        try:
-            listener = socket.create_server((self.host, port), family=socket.AF_INET6 if six else socket.AF_INET)
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
-            raise InputError(
-                f"Cannot listen on {self.host}:{port}: {cause.lower()}. Is Hone serving already?"
-            ) from None
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a token would wait for the next
-        self.url = f"http://{f'[{self.host}]' if six else self.host}:{listener.getsockname()[1]}"
-        self._running = asyncio.create_task(self.serve([listener]))
-        self._running.add_done_callback(lambda _: listener.close())
+@dataclass(frozen=True)
+class Server:
+    url: str
+    service: Service
+    uvicorn: uvicorn.Server
+    running: asyncio.Task[None]
 
     async def close(self) -> None:
-        self.should_exit = True
-        await self._running
+        self.uvicorn.should_exit = True
+        await self.running
+
+
+async def open_server(studio: Studio, host: str, port: int, default_model: str) -> Server:
+    check_machine(await studio.machine()).refuse_failures()
+    service, six = Service(studio, default_model), ":" in host
+    if default_model:
+        try:
+            await asyncio.to_thread(service.find, default_model)
+        except Refusal as refusal:
+            raise InputError(str(refusal)) from None
+    settings = uvicorn.Config(
+        Guard(make_app(service), api_token(), is_loopback(host)),
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=CLOSING_SECONDS,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+    )
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if six else socket.AF_INET)
+    except OSError as error:
+        taken = "something is listening there already, perhaps Hone; choose another port"
+        cause = (
+            taken
+            if error.errno == errno.EADDRINUSE
+            else error.strerror.partition(" (")[0].lower()
+            if error.strerror
+            else error
+        )
+        raise InputError(f"Cannot listen on {host}:{port}: {cause}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a token would wait for the next
+    server = uvicorn.Server(settings)
+    url = f"http://{f'[{host}]' if six else host}:{listener.getsockname()[1]}"
+    return Server(url, service, server, asyncio.create_task(server.serve([listener])))

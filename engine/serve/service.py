@@ -14,11 +14,19 @@ from engine.hub.catalogue import installed_models
 from engine.serve.answer import Answer
 from engine.serve.ask import Ask, Done, Refusal, Served
 from engine.serve.desk import Desk, open_desk
+from engine.store.runs import Store
 from engine.studio import Studio
 
 MAX_REQUESTS = 128  # being answered or waiting
 MAX_DESKS = 4
 RECENT = 200
+
+
+def served_names(store: Store) -> list[str]:
+    """Released runs first, newest first. Blocks."""
+    reports = store.reports()
+    stages = [f"{report.id}:{stage}" for report in reports for stage in trained_stages(report.id)]
+    return [*(report.id for report in reports if standing_stage(report)), *library(), *installed_models(), *stages]
 
 
 class Service:
@@ -31,16 +39,10 @@ class Service:
         self._opening = asyncio.Lock()
         self._writing: set[asyncio.Task[None]] = set()
 
-    def names(self) -> list[str]:
-        """Released runs first, newest first. Blocks."""
-        reports = self.studio.store.reports()
-        stages = [f"{report.id}:{stage}" for report in reports for stage in trained_stages(report.id)]
-        return [*(report.id for report in reports if standing_stage(report)), *library(), *installed_models(), *stages]
-
     def find(self, name: str) -> Candidate:
         """Only what is here already: a request never starts a download, or opens a folder of its choosing. Blocks."""
         if name in ("", "default") or name.startswith("claude-"):  # Claude Code asks for its own models by name
-            name = self.default or next(iter(self.names()), name)
+            name = self.default or next(iter(served_names(self.studio.store)), name)
         try:
             if not is_trained(self.studio.store, name) and not installed_models(name):
                 raise InputError(f"There is no model “{name[:200]}” here. /v1/models lists them.")

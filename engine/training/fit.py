@@ -108,8 +108,8 @@ async def _advance(run: Run, learner: Learner, course: Course, before: Position)
             score = await _check(run, learner, course, step)
             if position.best is None or score >= position.best:
                 position.best, position.best_step = score, step
-                notes = {"model": run.model.name, "enable_thinking": False, "step": step}
-                await run.model.call(save_adapter, learner.adapter, adapter_dir(run.folder, course.stage), notes)
+                folder = adapter_dir(run.folder, course.stage)
+                await run.model.call(save_adapter, learner.adapter, folder, run.model.name)
             if score[0] < (peak := max(course.start, position.best[0])) - COLLAPSE:
                 raise Stop(f"its held-out score fell from {peak:.0%} to {score[0]:.0%}; try a lower learning rate")
     except (Stop, Diverged) as reason:

@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 
 HONE = Path(sys.executable).with_name("hone")
-PEERS = Path("build/peers")
 MLX = "mlx[cpu]==0.32.5" if sys.platform == "linux" else "mlx==0.32.5"
+ENVIRONMENTS = {
+    "peers": [[MLX, "mlx-lm==0.32.2", "mlx-vlm", "datasets", "psutil"], ["--no-deps", "unsloth-zoo==2026.12.13"]],
+    "torch": [["torch==2.13.0", "peft==0.22.0", "transformers==5.27.1"]],
+}
 
 
 def figures(command, **variables):
@@ -23,16 +26,14 @@ def figures(command, **variables):
     return json.loads(printed[printed.rindex("{") :]) | {"resident_gb": resident}
 
 
-def peer(script):
-    """The command that runs one of peer/*.py, with the peers installed from PyPI on first use."""
-    if not PEERS.exists():
-        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
-        for packages in (
-            [MLX, "mlx-lm==0.32.2", "mlx-vlm", "datasets", "psutil"],
-            ["--no-deps", "unsloth-zoo==2026.12.13"],
-        ):
-            subprocess.run([PEERS / "bin/python", "-m", "pip", "install", "-q", *packages], check=True)
-    return [PEERS / "bin/python", Path(__file__).with_name("peer") / script]
+def peer(script, kind="peers"):
+    """The command that runs one of peer/*.py, in an environment that is installed from PyPI on first use."""
+    python = Path("build", kind, "bin/python")
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+        for packages in ENVIRONMENTS[kind]:
+            subprocess.run([python, "-m", "pip", "install", "-q", *packages], check=True)
+    return [python, Path(__file__).with_name("peer") / script]
 
 
 def show(name, measured):

@@ -10,9 +10,10 @@ from app.gui import dialogs
 from app.gui.pages.page import Page
 from app.gui.widgets.basics import button, card, column, field, having, holder, label, row, title
 from app.gui.widgets.rows import Column, Rows
-from engine.hub.catalogue import Entry, add_model, remove_model
+from engine.candidate import resolve
+from engine.exchange.published import add
+from engine.hub.catalogue import Entry, remove_model
 from engine.hub.download import download
-from engine.hub.files import find_model
 from engine.planning.machine import Machine
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class ModelsPage(Page):
         self.hardware = label("Looking at this machine…", bold=True)
         self.details = label(kind="muted")
         columns = [
-            Column("Model", lambda m: m.name),
+            Column("Model", lambda m: m.title),
             Column("For training", lambda m: m.rating.capitalize(), 13, lambda m: RATING_COLOURS.get(m.rating)),
             Column("Memory", lambda m: f"{m.memory_gb:.1f} GB", 9),
             Column("Context", lambda m: f"{m.context:,}" if m.context else "–", 8),
@@ -47,7 +48,7 @@ class ModelsPage(Page):
             "Train This Model", lambda: self.app.open("New Run").choose(model=self.table.selected[0].name)
         )
         self.get, self.remove = button("Download", self._download), button("Remove…", self._remove)
-        self.name = field("Hugging Face id", "Any Hugging Face id, such as owner/name")
+        self.name = field("Hugging Face id", "Any model or LoRA adapter on Hugging Face, such as owner/name")
         self.add = button("Add", lambda: self._add(self.name.text()))
         folder = button("Add Folder…", lambda: dialogs.ask_folder(self, lambda path: self._add(str(path))))
         self.bar, self.amount = (
@@ -103,7 +104,7 @@ class ModelsPage(Page):
             self.refresh(listed)
 
         if name.strip():
-            self.bridge.read(lambda _: add_model(name), added)
+            self.bridge.ask(lambda studio: add(studio, name), added)
 
     def _download(self) -> None:
         self.downloading = name = self.table.selected[0].name
@@ -113,8 +114,8 @@ class ModelsPage(Page):
             self.bar.setValue(1000 * done // total)
             self.amount.setText(f"{Path(name).name}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
 
-        async def fetch(_: "Studio") -> None:
-            files = await asyncio.to_thread(find_model, name)
+        async def fetch(studio: "Studio") -> None:
+            files = (await asyncio.to_thread(resolve, studio.store, name)).files
             await download(files, lambda done, total: self.bridge.post(lambda: show(done, total)))
 
         def fail(error: BaseException) -> None:
@@ -137,6 +138,8 @@ class ModelsPage(Page):
         effect = (
             "The folder itself stays where it is."
             if Path(name).is_absolute()
+            else "Only the library’s copy of the adapter is deleted. Runs that went on from it keep their own."
+            if self.table.selected[0].base
             else "It leaves the Hugging Face cache, which other programs share. Runs that need it download it again."
         )
         dialogs.confirm(

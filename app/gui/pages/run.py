@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QPlainTextEdit, QSlider, QTabWidget
 
+from app.gui.exporting import ExportButton
 from app.gui.pages.page import Page
 from app.gui.theme import SERIES
 from app.gui.widgets.basics import button, column, delayed, having, holder, label, row, scrolling, title
@@ -60,6 +61,7 @@ class RunPage(Page):
         self.resume = button("Resume", lambda: window.resume(self.run_id))
         self.try_it = button("Try It", lambda: window.open("Playground"))
         self.further = button("Train Further…", self._train_further)
+        self.export = ExportButton(window)
         self.strip, self.results = StageStrip(), Results()
 
         self.plots = {name: Plot(curve.title, curve.meaning) for name, curve in CURVES.items()}
@@ -84,7 +86,9 @@ class RunPage(Page):
 
         heading = column(self.name, self.subtitle, spacing=0)
         body = row(curves, side, grow=curves, spacing=14)
-        header = row(heading, self.pause, self.cancel, self.resume, self.further, self.try_it, grow=heading)
+        header = row(
+            heading, self.pause, self.cancel, self.resume, self.further, self.export, self.try_it, grow=heading
+        )
         empty = ("No run yet", "Start one, and watch it learn here.")
         self.lay_out(column(header, self.strip, self.status, body, grow=body), empty)
         self._redraw = delayed(self, 250, self._draw)
@@ -188,7 +192,8 @@ class RunPage(Page):
         self.pause.setVisible(bool(live and live.state in ("working", "paused")))
         self.cancel.setVisible(bool(live))
         self.resume.setVisible(not live and report.status not in ("running", "finished"))
-        self.further.setVisible(bool(standing) and report.status == "finished")
+        for onward in (self.further, self.export):
+            onward.setVisible(bool(standing) and report.status == "finished")
         self.try_it.setVisible("sft" in report.scoreboard or "rl" in report.scoreboard)
 
     def _train_further(self) -> None:

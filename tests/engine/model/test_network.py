@@ -60,7 +60,7 @@ def test_the_first_update_is_no_larger_than_the_learning_rate(load):
 def test_a_saved_adapter_gives_the_same_logits_here_and_in_mlx_lm(load, model_folder, tmp_path):
     network = load().network
     adapter = stirred(network.new_adapter(LoraConfig(layers=2, modules=["v_proj", "down_proj"]), 0), 1)
-    save_adapter(adapter, tmp_path, {})
+    save_adapter(adapter, tmp_path, "")
     logits = []
     for using in (None, adapter, load_adapter(tmp_path)):
         network.use(using)

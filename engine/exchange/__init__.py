@@ -1,0 +1,1 @@
+"""Taking a trained model elsewhere, and bringing in an adapter from elsewhere."""
