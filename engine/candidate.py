@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.config import RunConfig, make_config
+from engine.envs.protocol import Environment
+from engine.envs.registry import make_environment
 from engine.episode import STAGES, Stage
 from engine.errors import InputError
 from engine.hub.adapters import library_folder, read_adapter_info
@@ -35,6 +37,10 @@ class Candidate:
     def pack(self) -> Pack | None:
         """The run's own copy of the one that it was trained on."""
         return read_run_folder(self.run.id)[1] if self.run else None
+
+    def environment(self) -> Environment | None:
+        """Blocks."""
+        return make_environment(self.pack, self.config.episode) if self.pack else None
 
     async def load(self, studio: "Studio") -> "tuple[Model, Adapter | None]":
         model = await studio.load(self.files, self.config.weights)

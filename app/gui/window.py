@@ -28,7 +28,7 @@ PAGES = {
     "Playground": ("playground", "chats"),
     "Models": ("models", "cube"),
     "Packs": ("packs", "books"),
-    "API": ("api", "plug"),
+    "API": ("api", "code"),
 }
 POLL_MILLISECONDS = 3000
 

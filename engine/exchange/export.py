@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from engine.candidate import Candidate, resolve
-from engine.envs.registry import make_environment
 from engine.episode import Message, Task
 from engine.errors import HoneError, InputError
 from engine.exchange.cards import model_card, modelfile
@@ -43,7 +42,7 @@ async def export(studio: Studio, name: str, form: Format, out: Path) -> Exported
     if source.adapter is None and form != "merged":
         raise InputError(f"{source.name} is a base model, so it has no adapter to export.")
     check_machine(await studio.machine()).refuse_failures()
-    env = await asyncio.to_thread(lambda: source.pack and make_environment(source.pack, source.config.episode))
+    env = await asyncio.to_thread(source.environment)
     example, talk = None, list(SMALL_TALK)
     if env and source.pack:  # a made-up question, so that no training data leaves with the model
         example = env.opening(Task("", "<your question>"))

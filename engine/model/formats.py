@@ -108,7 +108,7 @@ def save_merged(adapter: Adapter | None, base: Path, four_bit: bool, folder: Pat
     if four_bit and "quantization" not in config:
         quantize(model)
     model.set_dtype(mx.float32)
-    weights: Weights = dict(tree_flatten(dequantize_model(model).parameters()))  # type: ignore[arg-type]
+    weights: Weights = dict(tree_flatten(dequantize_model(model).parameters()))
     del model
     for name, weight in weights.items():  # one at a time, so that the model is never whole in float32
         path = name.removesuffix(".weight")

@@ -132,7 +132,7 @@ class Sampler:
         below = network.blocks(embedded, positions, lanes.attention, range(boundary))
         mx.async_eval(below)
         hidden = network.blocks(
-            below, positions, lanes.attention, range(boundary, network.depth), mx.array(ends or [0])
+            below, positions, lanes.attention, range(boundary, network.depth), mx.array(list(ends) or [0])
         )
         mx.async_eval(hidden)
         if self.frozen:

@@ -9,6 +9,7 @@ import numpy as np
 
 from engine.chat.transcript import Transcript
 from engine.episode import Episode, Message, Randomness, Task, ToolCall
+from engine.errors import HoneError, InputError, describe
 from engine.serve.ask import Ask, Done, Piece, Refusal
 from engine.serve.desk import Desk
 
@@ -63,7 +64,7 @@ class Answer:
             except TimeoutError:
                 piece = ""
             if isinstance(piece, Exception):
-                raise piece
+                raise Refusal(400 if isinstance(piece, InputError) else 500, describe(piece)) from piece
             yield piece
 
     async def whole(self) -> Done:
@@ -94,7 +95,7 @@ class Answer:
         def watch(messages: Sequence[Message]) -> None:
             self.messages, self.written = messages, len(policy.request.sampled) if policy.request else 0
             if self._send(self._text(messages), final=False) and policy.request:
-                policy.request.max_tokens = 0  # a stop string: its next pass is its last
+                policy.request.finish = "stop"
 
         def lead(request: "Request", _: int, stops: Collection[int]) -> None:
             for token in self.lead:
@@ -113,7 +114,7 @@ class Answer:
 
     def _conclude(self) -> Done:
         if self.episode and self.episode.failure:
-            raise Refusal(500, self.episode.failure)
+            raise HoneError(self.episode.failure)
         turns, last = self.transcript.turns, self.transcript.turns[-1]
 
         def said(tokens: int, partial: bool) -> list[Message]:

@@ -110,7 +110,7 @@ async def create(request: Request) -> Response:
 
 async def _events(answer: Answer, head: Json) -> AsyncIterator[Json]:
     usage, begun = {"input_tokens": answer.prompt_tokens, "output_tokens": 0}, False
-    message = {**head, "content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
+    message: Json = {**head, "content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
     yield {"type": "message_start", "message": message}
     async for piece in answer.pieces():
         if isinstance(piece, Done):

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from engine.candidate import Candidate
 from engine.envs.protocol import Environment
-from engine.envs.registry import make_environment
 from engine.planning.memory import serving_room
 from engine.settings import load_settings
 from engine.studio import Studio
@@ -55,8 +54,7 @@ class Desk:
 
 
 async def open_desk(studio: Studio, candidate: Candidate) -> Desk:
-    episode, shape = candidate.config.episode, candidate.files.shape
-    env = await asyncio.to_thread(lambda: candidate.pack and make_environment(candidate.pack, episode))
+    env, shape = await asyncio.to_thread(candidate.environment), candidate.files.shape
     config = candidate.config.model_copy(update={"memory_gb": load_settings().memory_gb})
     tokens, token_gb = serving_room(shape, await studio.machine(), config)
     model, adapter = await candidate.load(studio)

@@ -23,9 +23,14 @@ CLOSING_SECONDS = 1  # that open requests get to finish
 
 
 def make_app(service: Service) -> FastAPI:
-    # No documentation pages: they would load scripts from the internet.
+    # No documentation pages: they would load scripts from the internet. No telemetry, whatever the environment says.
     app = FastAPI(
-        title="Hone", version=version("hone-studio"), openapi_url="/api/openapi.json", docs_url=None, redoc_url=None
+        title="Hone",
+        version=version("hone-studio"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"auto_configure": False},
     )
     app.state.service, app.state.downloads = service, {}
     app.include_router(control.router)

@@ -78,10 +78,10 @@ class Batcher:
                 arrivals, freed, self._arrivals, self.freed = self._arrivals, self.freed, [], []
                 for request in await self.call(self.sampler.step, arrivals, freed):
                     done, on_token = self._waiting.get(request, (asyncio.Event(), None))
+                    if on_token and not request.finish:
+                        on_token()  # which may finish it
                     if request.finish:
                         done.set()
-                    elif on_token:
-                        on_token()
         except Exception as error:
             self.error = error
             for done, _ in self._waiting.values():

@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPalette
-from PySide6.QtWidgets import QAbstractButton, QApplication, QComboBox, QLabel, QLineEdit, QMessageBox, QTableView
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QApplication,
+    QComboBox,
+    QLabel,
+    QLineEdit,
+    QMessageBox,
+    QSpinBox,
+    QTableView,
+)
 
 from app.gui.widgets.plot import smoothed, thinned
 from app.gui.window import PAGES
@@ -71,7 +80,7 @@ def test_an_engine_error_is_a_message_with_details_to_copy(window, user, start_t
 
 def test_a_bad_setting_blocks_start_and_says_why(window, user):
     page = window.page("New Run")
-    assert page.options.editors.keys() == DEFAULTS.keys() - {"pack", "model", "preset"}
+    assert page.options.editors.keys() == DEFAULTS.keys() - {"pack", "model", "preset", "minutes"}
     user.click(page.unfold)
     user.type(page.options.editors["rl.steps"], "many")
     user.until(lambda: "rl.steps cannot be" in page.estimate.text())
@@ -118,11 +127,13 @@ def test_models_and_packs(window, user, model_folder):
 def test_every_control_has_a_name_and_every_label_is_plain(window, user):
     for name in PAGES:
         page = user.go(window, name)
-        controls = [w for kind in (QComboBox, QLineEdit, QTableView, QAbstractButton) for w in page.findChildren(kind)]
+        controls = [
+            w for kind in (QComboBox, QLineEdit, QSpinBox, QTableView, QAbstractButton) for w in page.findChildren(kind)
+        ]
         own = [
             w
             for w in controls
-            if not isinstance(w.parent(), QLineEdit | QTableView) and not w.parent().inherits("QTabBar")
+            if not isinstance(w.parent(), QLineEdit | QSpinBox | QTableView) and not w.parent().inherits("QTabBar")
         ]
         assert [w for w in own if not w.accessibleName()] == []
         guessing = [w.text() for w in page.findChildren(QLabel) if w.textFormat() != Qt.TextFormat.PlainText]

@@ -160,12 +160,12 @@ def test_a_seed_repeats_a_sample_and_waiting_is_not_silent(gpt, http, model, mon
 
 def test_each_api_refuses_in_its_own_shape(gpt, claude, model, model_folder):
     for name in ("nope", "nobody/nothing", str(model_folder("qwen2"))):  # the folder exists, but was never added
-        with pytest.raises(openai.NotFoundError, match="model_not_found"):
+        with pytest.raises(openai.NotFoundError, check=lambda error: error.code == "model_not_found"):
             gpt.chat.completions.create(model=name, messages=HELLO)
-    with pytest.raises(anthropic.NotFoundError, match="not_found_error"):
+    with pytest.raises(anthropic.NotFoundError, check=lambda error: error.body["error"]["type"] == "not_found_error"):
         claude.messages.create(model="nope", max_tokens=1, messages=HELLO)
     for size in (5000, 500_000):
-        with pytest.raises(openai.BadRequestError, match="context_length_exceeded"):
+        with pytest.raises(openai.BadRequestError, check=lambda error: error.code == "context_length_exceeded"):
             gpt.responses.create(model=model, input="q " * size, stream=True)
     with pytest.raises(openai.BadRequestError, match="previous_response_id"):
         gpt.responses.create(model=model, input="Hi", previous_response_id="resp_1")
