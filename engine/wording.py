@@ -54,8 +54,8 @@ def spent(report: Report) -> str:
     return f"{report.status.capitalize()} after {duration(report.seconds)}, with a peak of {report.peak_gb:.1f} GB."
 
 
-def exported_text(folder: Path, divergence: float) -> str:
-    return f"It is in {folder}, with a model card. Reloaded, it matches its source to {divergence:.0e} nats a token."
+def exported_text(folder: Path) -> str:
+    return f"It is in {folder}, with a model card. Hone reloaded it, and it matches the model that it came from."
 
 
 def interval(score: StageScore) -> str:

@@ -98,4 +98,5 @@ def modelfile(renderer: "Renderer", example: Sequence[Message] | None, tools: Sc
         "{{ if $begun }}" + later + "{{ else }}" + first + "{{ $begun = true }}{{ end }}{{ end }}{{ end }}"
     )
     stops = [f"PARAMETER stop {json.dumps(renderer.tokenizer.decode([token]))}" for token in sorted(renderer.stops)]
-    return "\n".join(["FROM .", f'TEMPLATE """{template}"""', *stops, *["PARAMETER temperature 0"] * bool(example), ""])
+    as_scored = ["PARAMETER temperature 0", "PARAMETER repeat_penalty 1"]  # Ollama's default of 1.1 spoils copying
+    return "\n".join(["FROM .", f'TEMPLATE """{template}"""', *stops, *as_scored * bool(example), ""])

@@ -1,7 +1,7 @@
 """The work that a stored run's RL steps shared: `python -m tests.benchmarks.passes RUN`.
 
 Counted as `hone bench` counts, for all blocks and no KL: each distinct token of a step goes forward once to be sampled,
-and forward and back if its group teaches. Tokens that were guessed wrongly, or recomputed, are not stored and not counted.
+and forward and back if its group teaches. Wrong guesses and recomputed tokens are not stored, and not counted.
 """
 
 import sys

@@ -91,7 +91,7 @@ async def abuse(url, process, total=1000, clients=16):
     async def client(http):
         for number in numbers:
             kind, path = rng.choice(["whole", "streamed", "dropped", "dropped stream", "malformed"]), rng.choice(PATHS)
-            text, limit = " ".join(rng.choices(TOPICS, k=rng.randint(1, 8))), 500 if "dropped" in kind else 3
+            text, limit = " ".join(rng.choices(TOPICS, k=rng.randint(1, 40))), 500 if "dropped" in kind else 3
             asked = {"model": CPU_MODEL, "messages": [{"role": "user", "content": text}], "input": text}
             body = json.dumps(asked | {"max_tokens": limit, "max_output_tokens": limit, "stream": "stream" in kind})
             try:
