@@ -1,8 +1,11 @@
-"""The gradient of a batch's loss for an adapter: through a token tree, or plainly."""
+"""The gradient of a batch's loss for an adapter: through a token tree, or plainly.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+The tree's way back is taken block by block, outside MLX's tracing. Compiled kernels then stay compiled, each block's
+activations go as soon as they are used, and no piece of work is long enough to wake the GPU's watchdog.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import mlx.core as mx
 import numpy as np
@@ -10,25 +13,13 @@ import numpy as np
 from engine.config import RlConfig
 from engine.model.adapter import Adapter, Weights
 from engine.model.frozen import FrozenStates
-from engine.model.kernels import exp_below, row_max
-from engine.model.loss import Example, Targets, token_losses
-from engine.model.network import Network
+from engine.model.head import Head, chunks_of
+from engine.model.loss import STATS, Example, Targets, columns_of, token_losses
+from engine.model.network import Back, Network
 from engine.model.plain import plain_logits
 from engine.model.tree import Tree
 
-HEAD_LOGITS = 6_000_000  # logits held at once: 24 MB in float32, whatever the vocabulary
-
 Gradient = tuple[mx.array, mx.array, Weights]  # the loss, the sums of loss.STATS, and the gradient
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Some of the tree's positions, and the trained tokens that they predict."""
-
-    positions: slice
-    rows: mx.array  # for each token, its position within the chunk
-    tokens: mx.array
-    targets: Targets
 
 
 def tree_gradient(
@@ -41,61 +32,49 @@ def tree_gradient(
     budget: int,
 ) -> Gradient:
     """Memory holds the activations of `budget` tokens. A larger tree computes its lower blocks' again."""
-    temperature = rl.temperature if rl else 1.0
     tree = Tree([example.ids[:-1] for example in examples])
     parents = [path[np.array(example.targets) - 1] for path, example in zip(tree.paths, examples, strict=True)]
     predicting, rows = np.unique(np.concatenate(parents), return_inverse=True)
-    chunks = list(_chunks(rows, examples, max(HEAD_LOGITS // network.config["vocab_size"], 32)))
+    chunks, wanted = list(chunks_of(rows, examples, network.config["vocab_size"])), mx.array(predicting)
     network.use(adapter)
-    below, trained = frozen.below(network, tree), range(frozen.depth, network.depth)
-
-    dropped = min(round(len(trained) * max(1 - budget / len(tree.keys), 0)), len(trained) - 1)
-
-    def block(index: int, h: mx.array, weights: Weights) -> mx.array:
-        network.use(replace(adapter, weights=weights))
-        return network.blocks(h, tree.positions, tree.attention, range(index, index + 1))
-
-    def hidden(using: Adapter) -> mx.array:
-        h = below
-        for index in trained[:dropped]:
-            own = {name: weight for name, weight in using.weights.items() if f".layers.{index}." in name}
-            h = mx.checkpoint(partial(block, index))(h, own)
-        network.use(using)
-        return network.blocks(h, tree.positions, tree.attention, trained[dropped:], mx.array(predicting))
-
-    def score(h: mx.array, chunk: Chunk) -> tuple[mx.array, mx.array]:
-        logits = network.logits(h, temperature)
-        top = row_max(logits)
-        weights = exp_below(logits, top)
-        total = weights.sum(axis=-1)
-        log_total = mx.log(total)
-        logprobs = logits[chunk.rows, chunk.tokens] - top[chunk.rows, 0] - log_total[chunk.rows]
-        return logprobs, (log_total - (weights * (logits - top)).sum(axis=-1) / total)[chunk.rows]
+    h, trained = frozen.below(network, tree), range(frozen.depth, network.depth)
 
     if reference:
-        h = hidden(reference)
+        network.use(reference)
+        hidden = network.blocks(h, tree.positions, tree.attention, trained, wanted)
         for at, chunk in enumerate(chunks):
-            logprobs = score(h[chunk.positions], chunk)[0]
-            mx.eval(logprobs)
+            mx.eval(logprobs := Head(network, hidden, chunk, rl).logprobs)
             chunks[at] = replace(chunk, targets=replace(chunk.targets, reference=logprobs))
+        network.use(adapter)
 
-    head = mx.value_and_grad(lambda h, chunk: token_losses(*score(h, chunk), chunk.targets, rl))
+    turn, dropped = network.rotation(tree.positions), trained[: round(len(trained) * max(1 - budget / len(h), 0))]
 
-    def objective(weights: Weights) -> tuple[mx.array, mx.array, mx.array]:
-        # Shared tokens run in here: keys kept from sampling would be constants, and the gradient wrong.
-        h = hidden(replace(adapter, weights=weights))
-        # The head goes forward and back one chunk after another, so only one chunk's logits exist at a time.
-        fixed, results = mx.stop_gradient(h), []
-        for chunk in chunks:
-            results.append(head(fixed[chunk.positions], chunk))
-            fixed = mx.depends(fixed, results[-1][1])
-        pull = mx.stop_gradient(mx.concatenate([slope for _, slope in results]))
-        loss, stats = (
-            mx.stack(list(column)).sum(axis=0) for column in zip(*(value for value, _ in results), strict=True)
-        )
-        return (h * pull).sum(), loss, stats
+    def block(index: int, h: mx.array) -> tuple[mx.array, Back]:
+        return network.block(index, h, turn, tree.attention, wanted if index == trained[-1] else None)
 
-    (_, loss, stats), gradient = mx.value_and_grad(objective)(adapter.weights)
+    def again(index: int, h: mx.array) -> Back:
+        return lambda slope, gradient: block(index, h)[1](slope, gradient)
+
+    backs = []
+    for index in trained:
+        below, (h, back) = h, block(index, h)
+        backs.append(again(index, below) if index in dropped else back)
+        del back
+        mx.async_eval(h)
+
+    loss, stats, slopes = mx.array(0.0), mx.zeros(len(STATS)), []
+    for chunk in chunks:
+        own_loss, own_stats, slope = Head(network, h, chunk, rl).back()
+        loss, stats = loss + own_loss, stats + own_stats
+        slopes.append(slope)
+        mx.eval(loss, stats, slope)
+
+    slope, gradient = mx.concatenate(slopes), Weights()
+    while backs:
+        own = Weights()
+        slope = backs.pop()(slope, own)
+        mx.async_eval(own, slope if backs else ())
+        gradient |= own
     network.passes += len(tree.keys) * len(trained)
     return loss, stats, gradient
 
@@ -103,7 +82,7 @@ def tree_gradient(
 def plain_gradient(
     network: Network, adapter: Adapter, example: Example, rl: RlConfig | None, reference: Adapter | None
 ) -> Gradient:
-    tokens, *columns = map(mx.array, _columns([example]))
+    tokens, *columns = map(mx.array, columns_of([example]))
 
     def score(using: Adapter) -> tuple[mx.array, mx.array]:
         network.use(using)
@@ -117,23 +96,3 @@ def plain_gradient(
     (loss, stats), gradient = objective(adapter.weights)
     network.passes += (len(example.ids) - 1) * adapter.layers
     return loss, stats, gradient
-
-
-def _columns(examples: Sequence[Example]) -> list[np.ndarray]:
-    """Token, weight, advantage and old log-probability of every trained token."""
-    counts = [len(example.targets) for example in examples]
-    return [
-        np.array([example.ids[at] for example in examples for at in example.targets]),
-        np.repeat([example.weight for example in examples], counts).astype(np.float32),
-        np.repeat([example.advantage for example in examples], counts).astype(np.float32),
-        np.concatenate([example.old or np.zeros(len(example.targets)) for example in examples]).astype(np.float32),
-    ]
-
-
-def _chunks(rows: np.ndarray, examples: Sequence[Example], size: int) -> Iterator[Chunk]:
-    columns = _columns(examples)
-    for start in range(0, rows.max() + 1, size):
-        mine = rows // size == start // size
-        tokens, weight, advantage, old = (mx.array(column[mine]) for column in columns)
-        targets = Targets(weight, advantage, old, None)
-        yield Chunk(slice(start, start + size), mx.array(rows[mine] - start), tokens, targets)

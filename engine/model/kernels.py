@@ -1,11 +1,11 @@
-"""The few small operations that dominate on a CPU, and attention built on them.
+"""The few small operations that dominate on a CPU, and their gradients.
 
 MLX's CPU `exp` is scalar, while arithmetic under `mx.compile` is vectorised, so there `exp` is a polynomial.
 """
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -14,15 +14,11 @@ from mlx_lm.models import activations
 
 ON_GPU = mx.default_device().type == mx.gpu
 CPU_KERNELS = not ON_GPU and os.environ.get("HONE_CPU_KERNELS") != "0"
-HIDDEN = -1e30  # added to the score of a key that a query may not see
-
-Part = tuple[
-    mx.array, mx.array, mx.array
-]  # keys and values [heads, lanes or 1, keys, dim], bias [lanes, queries, keys]
 
 
-def with_own_gradient(function: Any) -> Any:
-    return mx.custom_function(function)  # whose type stub forgets that it returns arrays
+def pull(function: Callable[[mx.array], mx.array], x: mx.array, slope: mx.array) -> mx.array:
+    """The slope for `x`, given that for `function(x)`. MLX is lazy, so the function is not computed again for it."""
+    return mx.vjp(function, [x], [slope])[1][0]
 
 
 def _grow(a: mx.array) -> mx.array:
@@ -38,16 +34,6 @@ def _grow(a: mx.array) -> mx.array:
 @partial(mx.compile, shapeless=True)
 def _decay(x: mx.array, top: mx.array) -> mx.array:
     return 1 / _grow(top - x)
-
-
-@with_own_gradient
-def _exp_below(x: mx.array, top: mx.array) -> mx.array:
-    return _decay(x, top)
-
-
-@_exp_below.vjp
-def _exp_below_vjp(inputs: Any, grad: mx.array, output: mx.array) -> tuple[mx.array, mx.array]:
-    return grad * output, mx.zeros_like(inputs[1])
 
 
 @partial(mx.compile, shapeless=True)
@@ -67,44 +53,37 @@ def _gate_grad(gate: mx.array, up: mx.array, tail: mx.array, grad: mx.array) -> 
     return (0.5 + gate / (size + 1e-30) * (0.5 - tail + size * tail * (1 - tail))) * up * grad
 
 
-@with_own_gradient
-def _swiglu(gate: mx.array, up: mx.array, tail: mx.array) -> mx.array:
-    return _gated(gate, up, tail)
-
-
-@_swiglu.vjp
-def _swiglu_vjp(inputs: Any, grad: mx.array, _: mx.array) -> tuple[mx.array, ...]:
-    gate, up, tail = inputs
-    return _gate_grad(gate, up, tail, grad), _gated(gate, grad, tail), mx.zeros_like(tail)
-
-
 def swiglu(gate: mx.array, up: mx.array) -> mx.array:
-    if CPU_KERNELS and gate.dtype == mx.float32:
-        return _swiglu(gate, up, mx.stop_gradient(_tail(gate)))
-    return activations.swiglu(gate, up)
+    return _gated(gate, up, _tail(gate)) if CPU_KERNELS else activations.swiglu(gate, up)
 
 
-@with_own_gradient
-def _unit(x: mx.array, scale: mx.array) -> mx.array:
-    return x * scale
+@partial(mx.compile, shapeless=True)
+def _swiglu_back(gate: mx.array, up: mx.array, slope: mx.array) -> tuple[mx.array, mx.array]:
+    open_ = mx.sigmoid(gate)
+    return slope * up * open_ * (1 + gate * (1 - open_)), slope * gate * open_
 
 
-@_unit.vjp
-def _unit_vjp(inputs: Any, grad: mx.array, unit: mx.array) -> tuple[mx.array, mx.array]:
-    along = _row_sum(grad * unit) * (1 / unit.shape[-1])
-    return (grad - unit * along) * inputs[1], mx.zeros_like(inputs[1])
+def swiglu_back(gate: mx.array, up: mx.array, slope: mx.array) -> tuple[mx.array, mx.array]:
+    if not CPU_KERNELS:
+        return _swiglu_back(gate, up, slope)
+    tail = _tail(gate)
+    return _gate_grad(gate, up, tail, slope), _gated(gate, slope, tail)
 
 
-def _row_sum(x: mx.array) -> mx.array:
-    return x @ mx.ones((x.shape[-1], 1), x.dtype)
+def _row_mean(x: mx.array) -> mx.array:
+    return x @ mx.full((x.shape[-1], 1), 1 / x.shape[-1], x.dtype)
 
 
 def rms_norm(x: mx.array, norm: Any) -> mx.array:
-    """MLX's CPU version is composed of small operations, and so is its gradient, at three times the cost of this."""
+    """MLX's CPU version is composed of small operations, and so is its gradient, at three times the cost of these."""
+    return x * mx.rsqrt(_row_mean(x * x) + norm.eps) * norm.weight if CPU_KERNELS else norm(x)
+
+
+def rms_norm_back(x: mx.array, norm: Any, slope: mx.array) -> mx.array:
     if not CPU_KERNELS:
-        return norm(x)
-    fixed = mx.stop_gradient(x)
-    return _unit(x, mx.rsqrt(_row_sum(fixed * fixed) * (1 / x.shape[-1]) + norm.eps)) * norm.weight
+        return pull(norm, x, slope)
+    scale, slope = mx.rsqrt(_row_mean(x * x) + norm.eps), slope * norm.weight
+    return (slope - x * (_row_mean(slope * x) * scale * scale)) * scale
 
 
 def rotation(rope: Any, positions: mx.array, dim: int) -> Callable[[mx.array], mx.array]:
@@ -124,31 +103,9 @@ def rotation(rope: Any, positions: mx.array, dim: int) -> Callable[[mx.array], m
 
 
 def exp_below(x: mx.array, top: mx.array) -> mx.array:
-    """exp(x - top) in float32, where x <= top and top is a constant."""
-    return _exp_below(x, top) if CPU_KERNELS else mx.exp(x - top)
+    """exp(x - top) in float32, where x <= top."""
+    return _decay(x, top) if CPU_KERNELS else mx.exp(x - top)
 
 
 def row_max(x: mx.array) -> mx.array:
-    return mx.stop_gradient(x).max(axis=-1, keepdims=True)
-
-
-def attend(queries: mx.array, parts: Sequence[Part]) -> mx.array:
-    """Softmax attention of scaled queries [heads, lanes, repeats, queries, dim] over several runs of keys.
-
-    A run with one lane is shared: all lanes attend to it in one product, and it is never copied.
-    """
-    heads, lanes, repeats, count, dim = queries.shape
-    scores = []
-    for keys, _, bias in parts:
-        product = queries.reshape(heads, keys.shape[1], -1, dim) @ keys.swapaxes(-1, -2)
-        scores.append(product.reshape(heads, lanes, repeats, count, -1) + bias[:, None])  # float32, as the bias is
-    top = row_max(scores[0])
-    for other in scores[1:]:
-        top = mx.maximum(top, row_max(other))
-    mixed, totals = [], []
-    for part, (_, values, _) in zip(scores, parts, strict=True):
-        weights = exp_below(part, top)
-        flat = weights.astype(values.dtype).reshape(heads, values.shape[1], -1, values.shape[2])
-        mixed.append((flat @ values).reshape(queries.shape))
-        totals.append(weights.sum(axis=-1, keepdims=True))
-    return (sum(mixed[1:], mixed[0]) / sum(totals[1:], totals[0])).astype(queries.dtype)
+    return x.max(axis=-1, keepdims=True)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import mlx.core as mx
 import numpy as np
 
+from engine.model.attention import HIDDEN, Part, attend
 from engine.model.cuts import cheapest_runs
-from engine.model.kernels import HIDDEN, ON_GPU, attend
+from engine.model.kernels import ON_GPU
 
 GROWTH = 64  # lanes grow in steps, which keeps shapes few
 SPAN_COST = 512 if ON_GPU else 12  # what one more span costs, in queries of padding
@@ -73,20 +74,20 @@ class Lanes:
             arrays = (queries, np.flatnonzero(real), bias[..., :offset], bias[..., offset:])
             self._spans.append(Span(lanes, *map(mx.array, arrays)))
 
-    def attention(self, block: int, queries: mx.array, keys: mx.array, values: mx.array) -> mx.array:
+    def attention(self, block: int, queries: mx.array, keys: mx.array, values: mx.array) -> tuple[mx.array, None]:
         count, heads, dim = keys.shape
         cache = self._write(block, keys, values)
         queries = queries.reshape(count, heads, -1, dim)
         mixed = []
         for span in self._spans:
             used = span.bias.shape[-1]
-            parts = [(cache[0][:, span.lanes, :used], cache[1][:, span.lanes, :used], span.bias)]
+            parts = [Part(cache[0][:, span.lanes, :used], cache[1][:, span.lanes, :used], span.bias)]
             if self.trunk:
                 shared_keys, shared_values = (a[:, :, : len(self.trunk_slots)] for a in self.trunk.cache[block])
-                parts.append((shared_keys, shared_values, span.trunk_bias))
-            padded = attend(queries[span.queries].transpose(2, 0, 3, 1, 4), parts).transpose(1, 3, 0, 2, 4)
+                parts.append(Part(shared_keys, shared_values, span.trunk_bias))
+            padded = attend(queries[span.queries].transpose(2, 0, 3, 1, 4), parts).mixed.transpose(1, 3, 0, 2, 4)
             mixed.append(padded.flatten(0, 1)[span.real])
-        return mx.concatenate(mixed)
+        return mx.concatenate(mixed), None
 
     def _write(self, block: int, keys: mx.array, values: mx.array) -> list[mx.array]:
         _, heads, dim = keys.shape

@@ -1,8 +1,10 @@
 """What each trained token costs: cross-entropy for SFT, and one clipped policy loss for GRPO and its relatives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import mlx.core as mx
+import numpy as np
 
 from engine.config import RlConfig
 
@@ -27,6 +29,17 @@ class Targets:
     advantage: mx.array
     old: mx.array
     reference: mx.array | None  # log-probabilities under the frozen adapter, when KL has a weight
+
+
+def columns_of(examples: Sequence[Example]) -> list[np.ndarray]:
+    """Token, weight, advantage and old log-probability of every trained token."""
+    counts = [len(example.targets) for example in examples]
+    return [
+        np.array([example.ids[at] for example in examples for at in example.targets]),
+        np.repeat([example.weight for example in examples], counts).astype(np.float32),
+        np.repeat([example.advantage for example in examples], counts).astype(np.float32),
+        np.concatenate([example.old or np.zeros(len(example.targets)) for example in examples]).astype(np.float32),
+    ]
 
 
 def token_losses(

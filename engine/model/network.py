@@ -12,11 +12,13 @@ from mlx_lm.utils import dequantize_model, load_model, load_tokenizer
 
 from engine.config import LoraConfig
 from engine.errors import HoneError, InputError
-from engine.model.adapter import Adapter
-from engine.model.kernels import ON_GPU, rms_norm, rotation, swiglu
+from engine.model.adapter import Adapter, Weights
+from engine.model.attention import Attention
+from engine.model.kernels import ON_GPU, pull, rms_norm, rms_norm_back, rotation, swiglu, swiglu_back
 
-# Block index, then scaled queries, keys and values as [tokens, heads, dim]; gives [tokens, heads, dim].
-Attention = Callable[[int, mx.array, mx.array, mx.array], mx.array]
+Turn = Callable[[mx.array], mx.array]
+# From the slope for a block's output to that for its input. It puts its adapter's gradient in the dictionary.
+Back = Callable[[mx.array, Weights], mx.array]
 
 CACHE_LIMIT = 256 * 2**20  # MLX would otherwise keep freed buffers until the machine swaps
 LEAST_ROOM = 1 / 16
@@ -59,6 +61,19 @@ class Adapted(nn.Module):
             return y
         low = x @ adapter.weights[f"{self.path}.lora_a"] * adapter.scale
         return mx.addmm(y, low, adapter.weights[f"{self.path}.lora_b"]).astype(y.dtype)
+
+    def back(self, x: mx.array, slope: mx.array, gradient: Weights) -> mx.array:
+        """The slope for `x`. The adapter's gradient for this layer goes into `gradient`."""
+        of_x, adapter = pull(self.linear, x, slope), self.slot.adapter
+        if adapter is None or f"{self.path}.lora_a" not in adapter.weights:
+            return of_x
+        a, b = (adapter.weights[f"{self.path}.lora_{which}"] for which in "ab")
+        of_low = slope @ b.T * adapter.scale
+        gradient[f"{self.path}.lora_a"], gradient[f"{self.path}.lora_b"] = (
+            x.T @ of_low,
+            (x @ a * adapter.scale).T @ slope,
+        )
+        return mx.addmm(of_x, of_low, a.T).astype(x.dtype)
 
 
 class Network:
@@ -140,30 +155,58 @@ class Network:
     def embed(self, ids: mx.array) -> mx.array:
         return self.model.model.embed_tokens(ids)
 
+    def rotation(self, positions: mx.array) -> Turn:
+        first = self.model.layers[0].self_attn
+        return rotation(first.rope, positions, first.k_proj.sizes[1] // first.n_kv_heads)
+
     def blocks(
         self, h: mx.array, positions: mx.array, attention: Attention, span: range, wanted: mx.array | None = None
     ) -> mx.array:
-        """Given `wanted`, only those tokens come out: the last block needs no more of the others than their keys."""
-        count = h.shape[0]
-        self.passes += count * len(span)
-        first = self.model.layers[0].self_attn
-        turn = rotation(first.rope, positions, first.k_proj.linear.weight.shape[0] // first.n_kv_heads)
+        turn = self.rotation(positions)
         for index in span:
-            layer = self.model.layers[index]
-            attn, mlp = layer.self_attn, layer.mlp
-            x = rms_norm(h, layer.input_layernorm)
-            queries = attn.q_proj(x).reshape(count, attn.n_heads, -1)
-            keys = attn.k_proj(x).reshape(count, attn.n_kv_heads, -1)
-            if "q_norm" in attn:
-                queries, keys = rms_norm(queries, attn.q_norm), rms_norm(keys, attn.k_norm)
-            queries, keys = turn(queries), turn(keys)
-            mixed = attention(index, queries * attn.scale, keys, attn.v_proj(x).reshape(keys.shape))
-            if index == span[-1] and wanted is not None:
-                h, mixed = h[wanted], mixed[wanted]
-            h = h + attn.o_proj(mixed.flatten(1))
-            x = rms_norm(h, layer.post_attention_layernorm)
-            h = h + mlp.down_proj(swiglu(mlp.gate_proj(x), mlp.up_proj(x)))
+            h = self.block(index, h, turn, attention, wanted if index == span[-1] else None)[0]
         return h
+
+    def block(
+        self, index: int, h: mx.array, turn: Turn, attention: Attention, wanted: mx.array | None
+    ) -> tuple[mx.array, Back]:
+        """Given `wanted`, only those tokens come out: of the others, the last block needs only keys and values."""
+        self.passes += len(h)
+        layer = self.model.layers[index]
+        attn, mlp = layer.self_attn, layer.mlp
+        projections, dim = (attn.q_proj, attn.k_proj, attn.v_proj), attn.k_proj.sizes[1] // attn.n_kv_heads
+        norms = (attn.q_norm, attn.k_norm) if "q_norm" in attn else ()
+
+        x = rms_norm(h, layer.input_layernorm)
+        *raw, values = (projection(x).reshape(len(h), -1, dim) for projection in projections)
+        queries, keys = map(turn, map(rms_norm, raw, norms) if norms else raw)
+        raw = raw if norms else []  # only a norm's gradient needs them
+        mixed, attention_back = attention(index, queries * attn.scale, keys, values)
+        before, mixed = (h, mixed) if wanted is None else (h[wanted], mixed[wanted])
+        middle = before + attn.o_proj(mixed := mixed.flatten(1))
+        y = rms_norm(middle, layer.post_attention_layernorm)
+        gate, up = mlp.gate_proj(y), mlp.up_proj(y)
+        inner = swiglu(gate, up)
+
+        def back(slope: mx.array, gradient: Weights) -> mx.array:
+            assert attention_back
+            of_gate, of_up = swiglu_back(gate, up, mlp.down_proj.back(inner, slope, gradient))
+            of_y = mlp.gate_proj.back(y, of_gate, gradient) + mlp.up_proj.back(y, of_up, gradient)
+            slope = slope + rms_norm_back(middle, layer.post_attention_layernorm, of_y)
+            of_mixed = attn.o_proj.back(mixed, slope, gradient)
+            if wanted is not None:
+                slope, of_mixed = (mx.zeros((len(h), a.shape[1]), a.dtype).at[wanted].add(a) for a in (slope, of_mixed))
+            of_queries, of_keys, of_values = attention_back(of_mixed)
+            of_raw = [
+                pull(turn, own, own) for own in (of_queries * attn.scale, of_keys)
+            ]  # linear, so any input will do
+            of_raw = list(map(rms_norm_back, raw, norms, of_raw)) or of_raw
+            of_x = [
+                p.back(x, own.flatten(1), gradient) for p, own in zip(projections, (*of_raw, of_values), strict=True)
+            ]
+            return slope + rms_norm_back(h, layer.input_layernorm, sum(of_x[1:], of_x[0]))
+
+        return middle + mlp.down_proj(inner), back
 
     def logits(self, h: mx.array, temperature: float = 1) -> mx.array:
         head = self.model.lm_head if "lm_head" in self.model else self.model.model.embed_tokens.as_linear

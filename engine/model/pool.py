@@ -10,8 +10,8 @@ from itertools import islice
 import mlx.core as mx
 import numpy as np
 
+from engine.model.attention import Sight
 from engine.model.lanes import Feed
-from engine.model.tree import Sight
 
 GROWTH = 1024  # tokens
 
@@ -48,11 +48,11 @@ class Pool:
         paths = [feed.path for feed in feeds[0]]
         self._sight, self._new = Sight(paths), mx.array([int(path[-1]) for path in paths])
 
-    def attention(self, block: int, queries: mx.array, keys: mx.array, values: mx.array) -> mx.array:
+    def attention(self, block: int, queries: mx.array, keys: mx.array, values: mx.array) -> tuple[mx.array, None]:
         cache = self.cache.setdefault(block, [keys[:0], values[:0]])
         capacity = -(-(len(self.slots) + len(self._free)) // GROWTH) * GROWTH
         for which, new in enumerate((keys, values)):
             if (missing := capacity - len(cache[which])) > 0:
                 cache[which] = mx.pad(cache[which], [(0, missing), (0, 0), (0, 0)])
             cache[which][self._new] = new
-        return self._sight.attention(block, queries, *cache)
+        return self._sight.attention(block, queries, *cache)[0], None

@@ -6,13 +6,11 @@ from itertools import accumulate, pairwise
 import mlx.core as mx
 import numpy as np
 
+from engine.model.attention import Sight
 from engine.model.cuts import cheapest_runs
-from engine.model.kernels import HIDDEN, attend
 
 Ids = Sequence[int]
 
-BLOCK = 96  # queries that attend together; more would waste scores on other branches
-DENSE = 0.9  # of a run of keys; with so many needed, reading all of them beats picking them out
 OVERFLOW = 6  # budgets that a tree may hold; recomputing saves no more memory than that
 
 
@@ -64,31 +62,3 @@ class Tree:
         self.tokens = mx.array(tokens)
         self.positions = mx.array([len(path) - 1 for path in ancestors])
         self.attention = Sight(ancestors).attention
-
-
-class Sight:
-    """Which rows of a table of keys each token of a pass may see."""
-
-    def __init__(self, ancestors: list[np.ndarray]) -> None:
-        self._blocks = [self._block(ancestors[at : at + BLOCK]) for at in range(0, len(ancestors), BLOCK)]
-
-    @staticmethod
-    def _block(ancestors: list[np.ndarray]) -> tuple[mx.array | slice, mx.array]:
-        visible = np.zeros((len(ancestors), max(path.max() for path in ancestors) + 1), bool)
-        for row, path in enumerate(ancestors):
-            visible[row, path] = True
-        seen = np.flatnonzero(visible.any(axis=0))
-        run = slice(int(seen[0]), int(seen[-1]) + 1)
-        whole = len(seen) >= DENSE * (run.stop - run.start)
-        bias = np.where(visible[None, :, run if whole else seen], np.float32(0), np.float32(HIDDEN))
-        return run if whole else mx.array(seen), mx.array(bias)
-
-    def attention(self, _: int, queries: mx.array, keys: mx.array, values: mx.array) -> mx.array:
-        count, (heads, dim) = len(queries), keys.shape[1:]
-        queries = queries.reshape(count, heads, -1, dim)
-        pieces = mx.split(queries, list(range(BLOCK, count, BLOCK))) if count > BLOCK else [queries]
-        mixed = []
-        for piece, (seen, bias) in zip(pieces, self._blocks, strict=True):
-            part = (keys[seen].swapaxes(0, 1)[:, None], values[seen].swapaxes(0, 1)[:, None], bias)
-            mixed.append(attend(piece.transpose(1, 2, 0, 3)[:, None], [part]).squeeze(1).transpose(2, 0, 1, 3))
-        return mx.concatenate(mixed)

@@ -54,7 +54,7 @@ def costs(shape: Shape, machine: Machine, config: RunConfig) -> Costs:
     trained = min(config.lora.layers or shape.layers, shape.layers)
     attention = (shape.heads + shape.kv_heads) * shape.head_dim
     adapter = trained * config.lora.rank * (7 * shape.hidden + 2 * attention + 3 * shape.intermediate) * 4e-9
-    kept = number * (7 * shape.hidden + 4 * attention + 5 * shape.intermediate)
+    kept = number * (4 * shape.hidden + 3 * attention + 3 * shape.intermediate)
     return Costs(
         fixed=PROCESS_GB + weights + 8 * adapter,  # the adapter, its reference, gradients, Adam, and a snapshot
         activations=kept * trained * 1e-9,

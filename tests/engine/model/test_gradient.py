@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from engine.config import LoraConfig, RlConfig
-from engine.model import gradient, kernels
+from engine.model import attention, head, kernels
 from engine.model.draw import Request
 from engine.model.learner import Learner
 from engine.model.loss import Example
@@ -59,7 +59,7 @@ def both_ways(network, monkeypatch, lora, rl, batch_tokens, examples):
 def test_tree_gradient_equals_plain(load, monkeypatch, kind, four_bit, rl, layers, batch_tokens):
     if four_bit and kernels.ON_GPU:
         pytest.skip("4-bit layers compute in 16 bits on a GPU")
-    monkeypatch.setattr(gradient, "HEAD_LOGITS", 1)  # several chunks
+    monkeypatch.setattr(head, "HEAD_LOGITS", 1)  # several chunks
     network = load(kind, four_bit).network
     (fast, fast_values), (plain, plain_values) = both_ways(
         network, monkeypatch, LoraConfig(layers=layers), rl, batch_tokens, branching()
@@ -132,5 +132,5 @@ def test_a_long_prompt_is_recomputed_within_its_budget_rather_than_once_for_each
 def test_cpu_exp_has_a_small_relative_error():
     x = np.linspace(-12, 0, 4001, dtype=np.float32)
     assert np.array(kernels.exp_below(mx.array(x), mx.zeros(1))) == pytest.approx(np.exp(x), rel=3e-4)
-    far = kernels.exp_below(mx.array([-200.0, kernels.HIDDEN]), mx.zeros(1))
+    far = kernels.exp_below(mx.array([-200.0, attention.HIDDEN]), mx.zeros(1))
     assert np.array(far).tolist() == [0, 0]
