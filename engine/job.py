@@ -23,15 +23,15 @@ from engine.training.notices import Notices
 from engine.training.order import mixed
 
 if TYPE_CHECKING:
-    from engine.training.model import Model
+    from engine.training.model import Call, Model
 
 T = TypeVar("T")
 Load = Callable[[ModelFiles, str], Awaitable["Model"]]
 
 
 class Job:
-    def __init__(self, run_id: str, store: Store, load: Load, emit: Emit) -> None:
-        self.run_id, self.store, self.load, self._emit = run_id, store, load, emit
+    def __init__(self, run_id: str, store: Store, load: Load, call: "Call", emit: Emit) -> None:
+        self.run_id, self.store, self.load, self._call, self._emit = run_id, store, load, call, emit
         before = store.report(run_id)
         self.spent = Spent(before.seconds, before.peak_gb, before.rl_steps_done)
         self.error: Exception | None = None
@@ -91,7 +91,7 @@ class Job:
 
         async def call(work: Callable[..., T], *args: Any) -> T:
             await self._going.wait()
-            result = await model.call(work, *args)
+            result = await self._call(work, *args)
             self.spent = replace(self.spent, peak_gb=max(self.spent.peak_gb, round(take_peak_gb(), 2)))
             return result
 

@@ -146,7 +146,7 @@ class Studio:
             finally:
                 release()
 
-        job = Job(run_id, self.store, self.load, emit)
+        job = Job(run_id, self.store, self.load, self.runtime.model.call_patiently, emit)
         self._jobs[run_id] = (job, asyncio.create_task(work()))
         await asyncio.sleep(0)  # let it begin, so that a cancel finds it able to say so
         return run_id
