@@ -73,10 +73,13 @@ def resolve(store: Store, name: str) -> Candidate:
             raise InputError(f"“{name}” is not a run, a folder, or a Hugging Face id such as owner/name.")
         return Candidate((files := find_model(name)).name, files, make_config({}))
     report = store.report(run_id)
+    if name == "latest":  # starting another run must not take the model away from a program that is using it
+        report = next((other for other in store.reports() if other.gate.released), report)
     stages = trained_stages(report.id)
     stage = next((stage for stage in stages if stage == (asked.lower() or standing_stage(report))), None)
     if stage is None:
-        lacks = f"has no stage “{asked}”" if asked else "released nothing"
+        nothing = "is still training" if report.status == "running" else "released nothing"
+        lacks = f"has no stage “{asked}”" if asked else nothing
         raise InputError(f"The run {report.id} {lacks}. Name one of {', '.join(f'{report.id}:{s}' for s in stages)}.")
     manifest = read_manifest(report.id)
     files = find_model(manifest.base_model, manifest.model_revision)

@@ -149,6 +149,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 DEFAULTS = flatten(RunConfig().model_dump())
+BUDGETED = {"sft.max_steps", "rl.steps"}
 
 
 def make_config(options: Mapping[str, Any]) -> RunConfig:
@@ -157,13 +158,16 @@ def make_config(options: Mapping[str, Any]) -> RunConfig:
         hint = "".join(f" Did you mean {match}?" for match in get_close_matches(key, DEFAULTS, n=1))
         raise InputError(f"Unknown option {key}.{hint}")
     chosen = _validate(options)
+    for key in options.keys() & BUDGETED if chosen.minutes else ():
+        raise InputError(f"A time budget sets {key} itself. Give minutes or {key}, not both.")
     return _validate({**PRESETS[chosen.preset], **ALGORITHMS[chosen.alg], **options})
 
 
 def own_options(config: RunConfig) -> dict[str, Any]:
     """The fewest options that make this config again."""
     chosen, implied = flatten(config.model_dump()), {**DEFAULTS, **PRESETS[config.preset], **ALGORITHMS[config.alg]}
-    return {key: value for key, value in chosen.items() if value != implied[key]}
+    planned = BUDGETED if config.minutes else ()
+    return {key: value for key, value in chosen.items() if value != implied[key] and key not in planned}
 
 
 def _validate(options: Mapping[str, Any]) -> RunConfig:

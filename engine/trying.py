@@ -32,6 +32,8 @@ async def evaluate(
     studio: Studio, name: str, pack_name: str | None, progress: Callable[[int, int], None], answers: Path | None = None
 ) -> StageScore:
     """`answers` is where to save a JSON object from task id to answer, which is PubMedQA's format for predictions."""
+    if answers and answers.is_dir():
+        raise InputError(f"{answers} is a folder. Name a file for the predictions.")
     machine = await studio.machine()
     check_machine(machine).refuse_failures()
     candidate = await asyncio.to_thread(resolve, studio.store, name)

@@ -54,8 +54,8 @@ def spent(report: Report) -> str:
     return f"{report.status.capitalize()} after {duration(report.seconds)}, with a peak of {report.peak_gb:.1f} GB."
 
 
-def exported_text(folder: Path) -> str:
-    return f"It is in {folder}, with a model card. Hone reloaded it, and it matches the model that it came from."
+def exported_text(model: str, folder: Path) -> str:
+    return f"{model} is in {folder}, with a model card. Hone reloaded the export, and it matches."
 
 
 def interval(score: StageScore) -> str:

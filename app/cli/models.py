@@ -27,6 +27,7 @@ def list_(as_json: Json = False) -> None:
 def pull(
     model: ModelName,
     base: Annotated[str, typer.Option(help="For an adapter: the model that it changes, if not the one it names.")] = "",
+    name: Annotated[str, typer.Option(help="For an adapter: what to list it as.")] = "",
     as_json: Json = False,
 ) -> None:
     """Download a model or an adapter, or add a folder that holds one. An interrupted download carries on."""
@@ -41,7 +42,7 @@ def pull(
         def show(done: int, total: int) -> None:
             bars.update(bar, completed=done // 10**6, total=total // 10**6, visible=True)
 
-        added = resolve(studio.store, studio.runtime.submit(add(studio, model, base, show)).result())
+        added = resolve(studio.store, studio.runtime.submit(add(studio, model, base, name, show)).result())
         if not added.files.installed:
             studio.runtime.submit(download(added.files, show)).result()
     if as_json:

@@ -62,7 +62,7 @@ def check(pack: PackName, as_json: Json = False) -> None:
         say(
             "\n".join(["", *found.problems[1:20]])
             if found.problems
-            else f"\n{found.documents:,} documents. No problems found."
+            else "\n" + f"{found.documents:,} documents. " * bool(found.documents) + "No problems found."
         )
         say(loaded.info.credit)
     if found.problems:

@@ -51,4 +51,4 @@ def export(
     if as_json:
         say_json(done)
     else:
-        say(exported_text(done.folder))
+        say(exported_text(done.model, done.folder))

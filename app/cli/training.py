@@ -53,12 +53,17 @@ def train(
                 )
             if dry_run:
                 show_checks(checked.checks)
-                return say(f"\n{_plan(ready)}")
+                return say(f"\n{_plan(ready)}" + f" That is the first of {rounds} rounds." * (rounds > 1))
             for warning in (check.detail for check in checked.checks if check.status == "warn"):
                 err.print(warning, style="yellow", soft_wrap=True)
             err.print(_plan(ready), soft_wrap=True)
             report = _follow(studio, studio.start(ready))
-            if number == rounds or report.status != "finished" or not standing_stage(report):
+            if number == rounds or report.status != "finished":
+                break
+            if not standing_stage(report):
+                err.print(
+                    "Nothing was released, so there is no model for a second round to start from.", soft_wrap=True
+                )
                 break
             err.print(f"Round {number}: {report.gate.reason}", soft_wrap=True)
             kept = {key: value for key, value in options.items() if key != "seed" and not key.startswith("lora.")}

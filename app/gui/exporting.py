@@ -38,7 +38,7 @@ class ExportButton(QPushButton):
         def finish(ending: Exported | BaseException) -> None:
             having(self, text="Export", enabled=True)
             if isinstance(ending, Exported):
-                dialogs.inform(self, "The model is exported.", exported_text(ending.folder))
+                dialogs.inform(self, "The model is exported.", exported_text(ending.model, ending.folder))
             else:
                 self.app.bridge.failed.emit(ending)
 

@@ -44,19 +44,21 @@ def model_card(
     parts = [f"---\nlibrary_name: {LIBRARIES[form]}\nbase_model: {json.dumps(base)}\ntags: [hone]\n---"]
     if run and pack:
         header, rows = scoreboard_table(run.scoreboard) if run.scoreboard else ([], [])
+        stage = "The starting model of" if source.stage == "base" else f"The {STAGE_NAMES[source.stage]} stage of"
         table = [header, ["---"] * len(header), *rows]
         parts += [
             f"# {_plain(run.name)}",
-            _plain(
-                f"The {STAGE_NAMES[source.stage]} stage of a Hone run of {base} on {pack.info.name}. {pack.info.credit}"
-            ),
+            _plain(f"{stage} a Hone run of {base} on {pack.info.name}. {pack.info.credit}"),
             "## Scores",
             "\n".join(f"| {' | '.join(map(_plain, cells))} |" for cells in table if cells),
             _plain(run.gate.reason),
         ]
     else:
         parts += [f"# {_plain(source.name)}", _plain(f"From {base}. Hone has not scored it.")]
-    parts += ["## Loading", _fenced(LOADING[form].format(base=json.dumps(base)), "python")]
+    parts += [
+        "## Loading",
+        _fenced(LOADING[form].format(base=json.dumps(base) if source.files.revision else "BASE_FOLDER"), "python"),
+    ]
     if form == "merged":
         parts.append(
             "For Ollama, run `ollama create NAME` in this folder. For LM Studio, move it into the models folder."

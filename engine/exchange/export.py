@@ -68,7 +68,9 @@ async def export(studio: Studio, name: str, form: Format, out: Path) -> Exported
         )
         if form == "merged":
             (folder / "Modelfile").write_text(modelfile(model.renderer, example, schemas), encoding="utf-8")
-        folder.replace(out)
+        out.mkdir(exist_ok=True)  # not replaced, since a shell may be standing in it
+        for file in folder.iterdir():
+            file.replace(out / file.name)
     return Exported(source.name, form, out, gap)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 from pathlib import Path
 
+from engine.candidate import is_trained
 from engine.errors import InputError
 from engine.hub.adapters import CONFIG, PEFT_WEIGHTS, WEIGHTS, library_folder, place_for
 from engine.hub.catalogue import add_model
@@ -12,20 +13,25 @@ from engine.hub.files import find_model, hub_error
 from engine.studio import Studio
 
 
-async def add(studio: Studio, name: str, base: str = "", progress: OnBytes = lambda *_: None) -> str:
+async def add(studio: Studio, name: str, base: str = "", title: str = "", progress: OnBytes = lambda *_: None) -> str:
     """Gives the name that it is listed under. An adapter's base is downloaded, since it must be checked against it."""
     name = name.strip()
     if library_folder(name) and not Path(name).is_dir():
         return name
     local = Path(name).expanduser()
     if (local / CONFIG).is_file():
-        return await _add_adapter(studio, local.resolve().name, local, base, progress)
+        return await _add_adapter(studio, title or local.resolve().name, local, base, progress)
+    if local.is_dir() and not (local / "config.json").exists():
+        for inner in sorted(local.glob(f"*/{CONFIG}"))[-1:]:
+            raise InputError(f"{local} is not an adapter itself. Did you mean {inner.parent}?")
+        if any((local / weights).exists() for weights in (WEIGHTS, PEFT_WEIGHTS)):
+            raise InputError(f"{local} has an adapter's weights, but not its {CONFIG}.")
     try:
         return await asyncio.to_thread(add_model, name)
     except InputError:
         if local.is_dir() or not (folder := await asyncio.to_thread(_fetch_adapter, name)):
             raise
-    return await _add_adapter(studio, name, folder, base, progress)
+    return await _add_adapter(studio, title or name, folder, base, progress)
 
 
 def _fetch_adapter(name: str) -> Path | None:
@@ -43,8 +49,8 @@ def _fetch_adapter(name: str) -> Path | None:
 
 
 async def _add_adapter(studio: Studio, name: str, folder: Path, base: str, progress: OnBytes) -> str:
-    if library_folder(name) or studio.store.exists(name.partition(":")[0]):
-        raise InputError(f"The name “{name}” is taken. Remove that model first, or rename the folder.")
+    if is_trained(studio.store, name) or name.strip(".") in ("", "latest", "default"):
+        raise InputError(f"The name “{name}” is in use. Choose another with: hone models pull ADAPTER --name NAME")
     try:
         config = dict(json.loads((folder / CONFIG).read_bytes()))
     except (ValueError, TypeError) as error:

@@ -67,7 +67,12 @@ def catalogue(machine: Machine) -> list[Entry]:
 
 
 def installed_models(only: str = "") -> list[str]:
-    return [name for name in _listed() if only in ("", name) and _on_disk(name)[1] == "installed"]
+    """A folder also goes by its last name."""
+    return [
+        name
+        for name in _listed()
+        if only in ("", name, Path(name).is_absolute() and Path(name).name) and _on_disk(name)[1] == "installed"
+    ]
 
 
 def _on_disk(name: str) -> tuple[Shape | None, State]:

@@ -10,6 +10,7 @@ from typing import Any
 import mlx.core as mx
 from mlx.utils import tree_flatten
 from mlx_lm.utils import dequantize_model, load_model
+from pydantic import BaseModel, Field, ValidationError
 
 from engine.config import MAX_RANK
 from engine.errors import InputError
@@ -31,6 +32,23 @@ PEFT_VARIANTS = (
     "layer_replication",
 )
 LAYER = re.compile(r".*\.layers\.(\d+)\.(.+)\.lora_[ab]")
+
+
+class MlxSettings(BaseModel):
+    rank: int = Field(ge=1, le=MAX_RANK)
+    scale: float = Field(gt=0, allow_inf_nan=False)
+
+
+class PeftSettings(BaseModel):
+    """With PEFT's own defaults."""
+
+    rank: int = Field(default=8, alias="r", ge=1, le=MAX_RANK)
+    lora_alpha: float = Field(default=8, gt=0, allow_inf_nan=False)
+    use_rslora: bool = False
+
+    @property
+    def scale(self) -> float:
+        return self.lora_alpha / self.rank ** (0.5 if self.use_rslora else 1)
 
 
 def save_peft(adapter: Adapter, folder: Path, base: str, revision: str) -> None:
@@ -60,29 +78,33 @@ def read_published(folder: Path, config: dict[str, Any], network: Network) -> Ad
         variants.append(config["init_lora_weights"])
     if str(kind).lower() != "lora" or variants:
         raise InputError(f"Hone reads plain LoRA adapters, and this one uses {next(iter(variants), kind)}.")
+    try:
+        settings = (PeftSettings if peft else MlxSettings).model_validate(
+            config if peft else config.get("lora_parameters")
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"{folder / CONFIG}, {next(iter(first['loc']), 'lora_parameters')}: {first['msg'].lower()}."
+        ) from None
     path = folder / (PEFT_WEIGHTS if peft else WEIGHTS)
     try:
         weights = load_arrays(path)[0]
-        if peft:
-            weights = {
-                re.sub(r"_([AB])\.weight$", lambda m: f"_{m[1].lower()}", name.removeprefix(PEFT_PREFIX)): w.T
-                for name, w in weights.items()
-            }
-            scale = config.get("lora_alpha", 8) / config["r"] ** (0.5 if config.get("use_rslora") else 1)
-        else:
-            scale = float(config["lora_parameters"]["scale"])
-    except (OSError, ValueError, RuntimeError, TypeError, ZeroDivisionError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
-    except KeyError as error:
-        raise InputError(f"{folder / CONFIG} lacks {error}.") from None
-    return _fitted(weights, scale, network)
+    except (OSError, ValueError, RuntimeError):
+        raise InputError(f"{path} is missing, or is not whole. If it came from git, run: git lfs pull") from None
+    if peft:
+        weights = {
+            re.sub(r"_([AB])\.weight$", lambda m: f"_{m[1].lower()}", name.removeprefix(PEFT_PREFIX)): w.T
+            for name, w in weights.items()
+        }
+    return _fitted(weights, settings.rank, settings.scale, network)
 
 
-def _fitted(weights: Weights, scale: float, network: Network) -> Adapter:
+def _fitted(weights: Weights, rank: int, scale: float, network: Network) -> Adapter:
     sizes = network.linear_sizes()
-    rank = next((w.shape[-1] for name, w in weights.items() if name.endswith("lora_a")), 0)
-    if not (0 < rank <= MAX_RANK and scale > 0):
-        raise InputError(f"The adapter needs LoRA matrices of rank 1 to {MAX_RANK}, and a scale above zero.")
+    found = next((w.shape[-1] for name, w in weights.items() if name.endswith("lora_a")), 0)
+    if found != rank:
+        raise InputError(f"The adapter's config says rank {rank}, but its matrices have rank {found}.")
     places = []
     for name in weights:
         path, place = name.rpartition(".")[0], LAYER.fullmatch(name)

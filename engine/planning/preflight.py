@@ -16,7 +16,7 @@ from engine.config import EpisodeConfig, RunConfig
 from engine.envs.registry import make_environment
 from engine.errors import InputError
 from engine.hub.files import ModelFiles, find_model, tensor_names
-from engine.packs.audit import LEAST_GAIN, demonstration_problems
+from engine.packs.audit import demonstration_problems
 from engine.packs.library import load_pack
 from engine.packs.pack import Pack
 from engine.paths import data_dir
@@ -123,6 +123,9 @@ def preflight(
     if not (pack and workload and files):
         return result
     config = config.model_copy(update={"model": config.model if start else files.name})
+    if start:
+        stages = " and ".join(["SFT"] * config.sft.enabled + ["RL"] * config.rl.enabled)
+        result.add("Round", f"Number {start.round}: {stages}, starting from {config.model}, which it must beat.")
     speed = tokens_per_second(files.name, files.shape, machine)
     if config.minutes:
         config = _check_time(result, config, lambda own: sum(phase_work(own, files.shape, workload).values()) / speed)
@@ -155,9 +158,7 @@ def _check_pack(result: Preflight, config: RunConfig) -> tuple[Pack, Workload] |
     if config.sft.enabled and not work.demos:
         warning = "The pack has no demonstrations, so SFT is skipped. A small model rarely learns from RL alone."
     elif work.probe < SMALL_PROBE:
-        warning = (
-            f"A stage must fix at least {LEAST_GAIN} probe tasks to be released, and there are {work.probe}. Add more."
-        )
+        warning = f"With only {work.probe} probe tasks, even a real gain will seldom pass the gate. Add more."
     counts = f"{len(pack.splits['train'])} training tasks, {work.demos} of them demonstrated; a probe of {work.probe}."
     result.add("Pack", counts, next(iter(problems), None), warning)
     return pack, work

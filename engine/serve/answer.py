@@ -39,6 +39,7 @@ class Answer:
         self.transcript = Transcript(renderer)
         self.lead = [] if self.env else self._lead()
         self.lead_text = "" if self.env else ask.lead.strip()
+        self.allowed = (ask.max_tokens or MAX_TOKENS) + len(self.lead)  # of the reply; a search is not the client's
         self.sent, self.written = "", 0
         self._pieces: asyncio.Queue[Piece | Exception] = asyncio.Queue()
 
@@ -76,16 +77,18 @@ class Answer:
             ending = await self._write()
         except Exception as error:
             ending = error
-        self._pieces.put_nowait(ending)
+        self.end(ending)
         return ending
+
+    def end(self, ending: Done | Exception) -> None:
+        self._pieces.put_nowait(ending)
 
     async def _write(self) -> Done:
         from engine.training.policy import ModelPolicy
 
         desk, ask = self.desk, self.ask
         # A domain model answers as it was scored, unless the client asks otherwise.
-        usual = desk.candidate.config.episode.max_new_tokens if self.env else MAX_TOKENS
-        limit = min(ask.max_tokens or usual, usual if self.env else desk.context) + len(self.lead)
+        limit = desk.candidate.config.episode.max_new_tokens if self.env else min(self.allowed, desk.context)
         temperature = (0.0 if self.env else 1.0) if ask.temperature is None else ask.temperature
         randomness = Randomness(
             temperature * (temperature >= COLDEST), 1 if ask.top_p is None else ask.top_p, ask.top_k or 0
@@ -93,9 +96,14 @@ class Answer:
         random = np.random.default_rng(None if ask.seed is None else ask.seed % 2**64)
 
         def watch(messages: Sequence[Message]) -> None:
-            self.messages, self.written = messages, len(policy.request.sampled) if policy.request else 0
-            if self._send(self._text(messages), final=False) and policy.request:
-                policy.request.finish = "stop"
+            request = policy.request
+            assert request
+            self.messages, self.written = messages, len(request.sampled)
+            over = bool(messages[-1].content) and self.written > self.allowed
+            if self._send(self._text(self._cut(request.sampled[: self.allowed]) if over else messages), final=False):
+                request.finish = "stop"
+            elif over:
+                request.finish = "length"
 
         def lead(request: "Request", _: int, stops: Collection[int]) -> None:
             for token in self.lead:
@@ -117,16 +125,13 @@ class Answer:
             raise HoneError(self.episode.failure)
         turns, last = self.transcript.turns, self.transcript.turns[-1]
 
-        def said(tokens: int, partial: bool) -> list[Message]:
-            return [*self.messages[:-1], self.desk.model.renderer.read(last.sampled[:tokens], self.schemas, partial)]
-
-        kept = len(last.sampled)
-        stop = self._first_stop(self._text(self.messages))[1]
-        if stop:  # count up to it, however many tokens the last pass brought
-            kept = bisect_left(range(kept), True, key=lambda count: stop in self._text(said(count, True)))
-        # A call that was cut off is dropped. One that cannot be read is shown as the text that it is.
-        messages = said(kept, last.finish == "length" and not stop)
+        kept = min(len(last.sampled), self.allowed)
+        short = last.finish == "length" or kept < len(last.sampled)
+        messages = self._cut(last.sampled[:kept]) if short else self.messages  # which drops a call that was cut off
+        if stop := self._first_stop(self._text(messages))[1]:  # count up to it, however much the last pass brought
+            kept = bisect_left(range(kept), True, key=lambda count: stop in self._text(self._cut(last.sampled[:count])))
         calls: tuple[ToolCall, ...] = () if self.env or stop else messages[-1].calls
+        # One that cannot be read is shown as the text that it is.
         unread = [call.arguments["text"] for call in calls if call.error]
         calls = tuple(call for call in calls if not call.error)
         self._send("\n".join(filter(None, [self._text(messages), *unread])), final=True)
@@ -135,11 +140,13 @@ class Answer:
         return Done(
             self.sent,
             calls,
-            "stop_string" if stop else "length" if last.finish == "length" else "calls" if calls else "stop",
+            "stop_string" if stop else "length" if short else "calls" if calls else "stop",
             sum(len(turn.added) for turn in turns) + len(self.lead),
             self.written,
             stop,
-            {"answer": outcome.answer or None, "citation": outcome.citation} if outcome and not stop else None,
+            {"answer": outcome.answer or None, "citation": outcome.citation}
+            if outcome and not (stop or short)
+            else None,
         )
 
     def _lead(self) -> list[int]:
@@ -150,6 +157,10 @@ class Answer:
         if not names:
             raise Refusal(400, "tool_choice asks for a tool that is not among the request's tools.")
         return renderer.call_opening(names[0] if len(names) == 1 else None, self.schemas)
+
+    def _cut(self, sampled: Sequence[int]) -> list[Message]:
+        """The conversation, had its last reply got only so far."""
+        return [*self.messages[:-1], self.desk.model.renderer.read(sampled, self.schemas, partial=True)]
 
     def _text(self, messages: Sequence[Message]) -> str:
         said = [message.content for message in messages[len(self.opening) :] if message.role == "assistant"]

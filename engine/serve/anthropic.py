@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from engine.episode import Message, ToolCall
 from engine.serve import wire
 from engine.serve.answer import Answer
 from engine.serve.ask import Ask, Done
+from engine.serve.service import served_names
 from engine.serve.wire import Json, Loose
 
 router = APIRouter(include_in_schema=False)
@@ -86,6 +88,18 @@ class Body(Counted):
     stop_sequences: wire.Stops | None = None
     stream: bool | None = False
     output_config: Output | None = None
+
+
+@router.get("/models")
+async def models(request: Request) -> Json:
+    names = await asyncio.to_thread(served_names, request.app.state.service.studio.store)
+    data = [{"id": name, "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"} for name in names]
+    return {
+        "data": data,
+        "has_more": False,
+        "first_id": next(iter(names), None),
+        "last_id": next(reversed(names), None),
+    }
 
 
 @router.post("/messages/count_tokens")

@@ -24,7 +24,7 @@ from engine.serve import wire
 from engine.serve.ask import Refusal
 from engine.studio import Studio
 
-POLL_SECONDS = 2  # a run in another process sends no events here
+POLL_SECONDS = 1  # a run in another process sends no events here
 
 router = APIRouter(prefix="/api")
 TOKEN = [Depends(HTTPBearer(auto_error=False))]  # for the OpenAPI document; the guard does the checking
@@ -121,7 +121,7 @@ def runs(studio: Ours) -> list[Report]:
 async def start(
     studio: Ours, options: Annotated[dict[str, Any], Body(examples=[{"pack": "handbook", "rl.steps": 8}])]
 ) -> Report:
-    """Takes the options of `hone train`, dotted or nested. The run waits for any that is training."""
+    """Takes a run's options, as in a config file: dotted or nested. The run waits for any that is training."""
     ready = (await studio.preflight(make_config(flatten(options)))).require()
     return studio.store.report(await asyncio.shield(studio.start(ready)))
 
@@ -148,20 +148,21 @@ async def resume(studio: Ours, found: Run) -> Report:
 async def follow(request: Request, studio: Ours, found: Run) -> Response:
     """Server-sent events, each named for its kind. A `report` comes first, last, and whenever nothing else does."""
     heard: asyncio.Queue[events.Event] = asyncio.Queue()
+    service = request.app.state.service
 
     def listen(run_id: str, event: events.Event) -> None:
         if run_id == found.id:  # episodes are large, and `hone traces` has them
             heard.put_nowait(replace(event, episodes=()) if isinstance(event, events.Episodes) else event)
 
     async def frames() -> AsyncIterator[bytes]:
-        while True:
+        while not service.closing:
             now = await asyncio.to_thread(studio.store.report, found.id)
             yield wire.frame(now, "report")
             if now.status != "running" and heard.empty():
                 return
             with suppress(TimeoutError):
                 event = None
-                while not isinstance(event, events.Ended):
+                while not (isinstance(event, events.Ended) or service.closing):
                     event = await asyncio.wait_for(heard.get(), POLL_SECONDS)
                     yield wire.frame(event, type(event).__name__.lower())
 

@@ -7,7 +7,7 @@ import secrets
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from engine.paths import data_dir
@@ -54,6 +54,7 @@ class Guard:
         async def replay() -> Message:
             return messages.pop(0) if messages else await asyncio.shield(gone)
 
+        MutableHeaders(scope=scope)["content-type"] = "application/json"  # every body is; `curl -d` says otherwise
         with ExitStack() as exits:
             scope.setdefault("state", {})["exits"] = exits
             work = asyncio.ensure_future(self.app(scope, replay, send))

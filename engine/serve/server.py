@@ -4,6 +4,7 @@ import asyncio
 import errno
 import socket
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from importlib.metadata import version
 
 import uvicorn
@@ -11,15 +12,16 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from engine.episode import Message
 from engine.errors import HoneError, InputError
 from engine.planning.preflight import check_machine
 from engine.serve import anthropic, control, openai_chat, openai_responses, wire
-from engine.serve.ask import Refusal
+from engine.serve.ask import Refusal, Served
 from engine.serve.guard import Guard, api_token, is_loopback
 from engine.serve.service import Service
 from engine.studio import Studio
 
-CLOSING_SECONDS = 1  # that open requests get to finish
+CLOSING_SECONDS = 5  # that open requests get to finish
 
 
 def make_app(service: Service) -> FastAPI:
@@ -33,7 +35,7 @@ def make_app(service: Service) -> FastAPI:
         telemetry={"auto_configure": False},
     )
     app.state.service, app.state.downloads = service, {}
-    app.include_router(control.router)
+    app.include_router(control.router, responses={"4XX": {"description": "`{error: {message}}` names the cause."}})
     for prefix in ("/v1", "/openai/v1"):
         app.include_router(openai_chat.router, prefix=prefix)
         app.include_router(openai_responses.router, prefix=prefix)
@@ -52,6 +54,9 @@ async def _refuse(request: Request, error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):
         error = Refusal(400, wire.problem(error.errors()))
     refusal = wire.as_refusal(error)
+    if refusal.status < 500 and request.method == "POST" and not request.url.path.startswith("/api/"):
+        why = (Message("assistant", f"{refusal.status}: {refusal}"),)
+        request.app.state.service.note(Served(datetime.now(UTC), "–", request.url.path, "Refused", 0, 0, why, None))
     return wire.whole(wire.error_body(request.url.path, refusal), refusal.status)
 
 
@@ -63,6 +68,7 @@ class Server:
     running: asyncio.Task[None]
 
     async def close(self) -> None:
+        self.service.close()
         self.uvicorn.should_exit = True
         await self.running
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 from engine.candidate import Candidate, is_trained, resolve, standing_stage, trained_stages
-from engine.errors import InputError, describe
+from engine.errors import HoneError, InputError, describe
 from engine.hub.adapters import WEIGHTS, library
 from engine.hub.catalogue import installed_models
 from engine.serve.answer import Answer
@@ -20,13 +20,15 @@ from engine.studio import Studio
 MAX_REQUESTS = 128  # being answered or waiting
 MAX_DESKS = 4
 RECENT = 200
+OUTCOMES = {"length": "Cut off", "calls": "Called a tool"}
 
 
 def served_names(store: Store) -> list[str]:
     """Released runs first, newest first. Blocks."""
     reports = store.reports()
     stages = [f"{report.id}:{stage}" for report in reports for stage in trained_stages(report.id)]
-    return [*(report.id for report in reports if standing_stage(report)), *library(), *installed_models(), *stages]
+    runs = sorted(filter(standing_stage, reports), key=lambda report: not report.gate.released)
+    return [*(report.id for report in runs), *library(), *installed_models(), *stages]
 
 
 class Service:
@@ -37,16 +39,20 @@ class Service:
         self.under_way = 0
         self._desks: dict[tuple[str, int], Desk] = {}  # least recently used first
         self._opening = asyncio.Lock()
-        self._writing: set[asyncio.Task[None]] = set()
+        self._writing: dict[asyncio.Task[None], Answer] = {}
+        self.closing = False
 
     def find(self, name: str) -> Candidate:
         """Only what is here already: a request never starts a download, or opens a folder of its choosing. Blocks."""
         if name in ("", "default") or name.startswith("claude-"):  # Claude Code asks for its own models by name
             name = self.default or next(iter(served_names(self.studio.store)), name)
         try:
-            if not is_trained(self.studio.store, name) and not installed_models(name):
-                raise InputError(f"There is no model “{name[:200]}” here. /v1/models lists them.")
-            candidate = resolve(self.studio.store, name)
+            found = [name] if is_trained(self.studio.store, name) else installed_models(name or "?")
+            if len(found) != 1:
+                raise InputError(
+                    f"There is no model “{name[:200]}” here. `hone runs` and `hone models list` name them."
+                )
+            candidate = resolve(self.studio.store, found[0])
             if not candidate.files.installed:
                 raise InputError(f"{name} needs {candidate.files.name}, which is not installed.")
         except InputError as error:
@@ -67,10 +73,19 @@ class Service:
         exits.callback(self._leave)
         answer = await asyncio.to_thread(Answer, await self._desk(ask.model), ask)
         await asyncio.to_thread(answer.check_length)
-        self._writing.add(task := asyncio.create_task(self._write(answer)))
-        task.add_done_callback(self._writing.discard)
+        self._writing[task := asyncio.create_task(self._write(answer))] = answer
+        task.add_done_callback(self._writing.pop)
         exits.callback(task.cancel)
         return answer
+
+    def close(self) -> None:
+        self.closing = True
+        for answer in self._writing.values():
+            answer.end(HoneError("The server is shutting down."))
+
+    def note(self, served: Served) -> None:
+        self.recent.appendleft(served)
+        self.on_served()
 
     def _leave(self) -> None:
         self.under_way -= 1
@@ -79,11 +94,10 @@ class Service:
         began, started, outcome = datetime.now(UTC), time.monotonic(), "Disconnected"
         try:
             ending = await answer.write()
-            outcome = "Answered" if isinstance(ending, Done) else describe(ending)
+            outcome = OUTCOMES.get(ending.finish, "Answered") if isinstance(ending, Done) else describe(ending)
         finally:
             about = (began, answer.ask.api, answer.desk.candidate.name, outcome, time.monotonic() - started)
-            self.recent.appendleft(Served(*about, answer.written, tuple(answer.messages), answer.episode))
-            self.on_served()
+            self.note(Served(*about, answer.written, tuple(answer.messages), answer.episode))
 
     async def _desk(self, name: str) -> Desk:
         candidate = await asyncio.to_thread(self.find, name)

@@ -50,7 +50,9 @@ COLUMNS = [
     Column("Time", lambda served: f"{served.time.astimezone():%H:%M:%S}", 8),
     Column("API", lambda served: served.api, 10),
     Column("Model", lambda served: served.model),
-    Column("Outcome", lambda s: s.outcome, 12, lambda s: "good" if s.outcome == "Answered" else "warn"),
+    Column(
+        "Outcome", lambda s: s.outcome, 12, lambda s: None if s.outcome in ("Answered", "Called a tool") else "warn"
+    ),
     Column("Tokens", lambda served: served.tokens, 6),
     Column("Took", lambda served: f"{served.seconds:.1f} s", 6),
 ]

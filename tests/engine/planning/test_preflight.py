@@ -81,7 +81,10 @@ def test_a_folder_must_hold_a_whole_model_that_needs_no_code_of_its_own(model_fo
         find_model(str(folder))
 
 
-def test_a_time_budget_is_filled_but_not_overrun(check):
+def test_a_time_budget_is_filled_but_not_overrun(check, tiny_options):
+    with pytest.raises(InputError, match="not both"):
+        check(minutes=1)
+    del tiny_options["rl.steps"]
     short, long = (check(minutes=minutes).require() for minutes in (0.2, 20))
     assert 0.8 * 12 < short.seconds <= 12
     assert 0.99 * 1200 < long.seconds <= 1200

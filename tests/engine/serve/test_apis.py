@@ -90,6 +90,7 @@ def everywhere(gpt, claude):
 def test_a_plain_reply_streams_token_by_token(everywhere, model, claude, say):
     text, _, usage, endings, _ = everywhere(model=model, max_tokens=12, temperature=0)
     assert (bool(text), usage[1], endings) == (True, 12, ["length", "incomplete", "max_tokens"])
+    assert model in [listed.id for listed in claude.models.list()]
     assert claude.messages.count_tokens(model=model, messages=HELLO).input_tokens == usage[0]
 
     length = say("Grüße 🙂 from <b>Oslo</b>")
@@ -190,6 +191,9 @@ def test_a_trained_model_answers_as_it_was_scored_even_with_its_pack_gone(
     assert usage[1] == sum(len(turn.sampled) for turn in scored.turns)
     assert server.service.recent[0].messages == scored.messages
     assert gpt.chat.completions.create(model=name, messages=asked).hone["answer"] == (scored.outcome.answer or None)
+
+    start, _, _, endings, _ = everywhere(model=name, messages=asked, max_tokens=2)
+    assert (bool(start), text.startswith(start), endings[0]) == (True, True, "length")  # the search is not counted
 
     everywhere(model=name, messages=asked, tools=True, temperature=0, max_tokens=8)
     assert [message.role for message in server.service.recent[0].messages] == ["user", "assistant"]

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.errors import InputError
+from engine.events import Gated
 from engine.model.network import Network
 from engine.model.sampler import Sampler
+from engine.report import Gate
 from engine.serve import service
 from engine.serve.guard import MAX_BODY_MB, api_token, token_path
 from engine.serve.server import open_server
@@ -62,11 +64,11 @@ def test_limits_are_refused_and_a_disconnect_frees_its_place(http, server, model
         lines = reply.iter_lines()
         next(lines)
         assert http.post(CHAT, json=body(model)).status_code == 429
-    until(lambda: server.service.recent)
+    until(lambda: len(server.service.recent) == 2)
     with pytest.raises(Exception, match="timed out"):
         http.post(CHAT, json=body(model, max_tokens=4000), timeout=1)
-    until(lambda: len(server.service.recent) == 2)
-    assert [served.outcome for served in server.service.recent] == ["Disconnected"] * 2
+    until(lambda: len(server.service.recent) == 3)
+    assert [served.outcome for served in server.service.recent] == ["Disconnected"] * 2 + ["Refused"]
     assert http.post(CHAT, json=body(model)).status_code == 200
 
 
@@ -81,6 +83,23 @@ def test_concurrent_requests_share_passes_and_say_what_they_would_alone(http, mo
         together = list(clients.map(ask, range(20)))
     assert 2 < max(map(len, batches)) <= 16
     assert together[:4] == [ask(number) for number in range(4)]
+
+
+def test_stopping_the_server_ends_its_streams_with_an_error(http, studio, model, monkeypatch, caplog):
+    step = Sampler.step
+    monkeypatch.setattr(Sampler, "step", lambda *given: time.sleep(0.02) or step(*given))
+    with http.stream("POST", CHAT, json=body(model, max_tokens=4000, stream=True)) as reply:
+        stopping = studio.runtime.submit(studio.stop_serving())
+        assert b"shutting down" in reply.read()
+    stopping.result()
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
+def test_latest_stays_the_newest_release_while_other_runs_come_and_go(http, train, store):
+    released = train(sft__epochs=1, rl__enabled=False).id
+    store.record(released, Gated(Gate(released="sft")))
+    train(model=released, rl__steps=1, rl__learning_rate=1e-9, sft__enabled=False)  # rolled back
+    assert {http.post(CHAT, json=body(name)).json()["model"] for name in ("latest", "default")} == {f"{released}:sft"}
 
 
 def test_a_broken_pass_fails_its_requests_and_no_later_one(http, model, monkeypatch):
@@ -112,7 +131,7 @@ def test_any_body_is_answered_or_refused_as_the_clients_fault(http, model, path,
 
 def test_a_run_is_started_followed_served_and_cancelled(http, tiny_options, model, studio):
     http.headers["Authorization"] = f"Bearer {api_token()}"
-    assert "Did you mean" in http.post("/api/runs", json={"rl": {"step": 1}}).json()["error"]["message"]
+    assert "Did you mean" in http.post("/api/runs", content='{"rl": {"step": 1}}').json()["error"]["message"]
     assert http.get("/api/runs/nope").status_code == 404
     run = http.post("/api/runs", json=tiny_options | {"rl.steps": 9999, "sft.epochs": 20}).json()["id"]
     with http.stream("GET", f"/api/runs/{run}/events") as reply:
