@@ -135,6 +135,7 @@ class Answer:
         unread = [call.arguments["text"] for call in calls if call.error]
         calls = tuple(call for call in calls if not call.error)
         self._send("\n".join(filter(None, [self._text(messages), *unread])), final=True)
+        entire = not stop and kept == len(last.sampled)
         outcome = self.episode and self.episode.outcome
         self.written = sum(len(turn.sampled) for turn in turns[:-1]) + kept - len(self.lead)
         return Done(
@@ -144,9 +145,7 @@ class Answer:
             sum(len(turn.added) for turn in turns) + len(self.lead),
             self.written,
             stop,
-            {"answer": outcome.answer or None, "citation": outcome.citation}
-            if outcome and not (stop or short)
-            else None,
+            {"answer": outcome.answer or None, "citation": outcome.citation} if outcome and entire else None,
         )
 
     def _lead(self) -> list[int]:
