@@ -55,7 +55,7 @@ class RlConfig(Section):
     group_size: int = Field(
         default=4, ge=2, le=64, description="Attempts at each task, which are compared with each other."
     )
-    learning_rate: float = Field(default=5e-5, gt=0, description="Peak size of an update; it warms up, then falls.")
+    learning_rate: float = Field(default=1e-5, gt=0, description="Peak size of an update; it warms up, then falls.")
     temperature: float = Field(default=1.0, ge=0.05, le=4, description="Randomness of the attempts.")
     clip_low: float = Field(default=0.2, gt=0, lt=1, description="How far one step may lower a token's probability.")
     clip_high: float = Field(default=0.2, gt=0, description="How far one step may raise a token's probability.")
