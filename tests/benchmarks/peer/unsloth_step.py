@@ -11,8 +11,6 @@ from common import at_its_best, job, report
 from unsloth_zoo.mlx.loader import FastMLXModel
 from unsloth_zoo.mlx.trainer import MLXGRPOConfig, MLXGRPOTrainer
 
-from datasets import Dataset
-
 ended, sampled = [], []
 
 
@@ -41,7 +39,7 @@ with tempfile.TemporaryDirectory() as scratch:
         prefix_grouper=True,
         gradient_checkpointing=False,
     )
-    data = Dataset.from_list([{"prompt": [{"role": "user", "content": prompt}]} for prompt in job["prompts"]])
+    data = [{"prompt": [{"role": "user", "content": prompt}]} for prompt in job["prompts"]]
     trainer = MLXGRPOTrainer(model=model, tokenizer=tokenizer, train_dataset=data, args=settings, reward_funcs=[reward])
     trainer.add_step_callback(lambda *_, **__: ended.append(time.perf_counter()))
     trainer.train()
