@@ -20,7 +20,7 @@ class Curve(NamedTuple):
 
 
 CURVES = {
-    "reward": Curve("Reward", ("rl",), "The mean score of RL's attempts. It should drift upwards."),
+    "reward": Curve("Reward", ("rl",), "Mean score of attempts. Noisy: each step has new tasks."),
     "loss": Curve("Loss", ("sft", "rl"), "Should fall in SFT. Near zero is normal in RL."),
     "held_out": Curve("Held-out score", ("sft", "rl"), "Success on tasks that are never trained on.", True),
     "length": Curve("Length", ("rl",), "Tokens that the model writes in one attempt."),

@@ -46,7 +46,7 @@ def main(run_id: str, folder: str = "docs/images") -> None:
     window.open("Run", run_id)
     shoot("run")
     runs = window.open("Runs")
-    runs.table.selectAll()
+    runs.table.show_rows(window.runs, select=lambda run: run.pack == "pubmedqa-small")
     shoot("runs")
     traces = window.open("Traces")
     wait()

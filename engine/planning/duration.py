@@ -13,7 +13,7 @@ from engine.paths import data_dir
 from engine.planning.machine import Machine
 from engine.planning.workload import Workload
 
-EFFICIENCY = 0.35  # of the machine's matrix-product speed, until a run has measured this model
+EFFICIENCY = 0.55  # of the machine's matrix-product speed, until a run has measured this model
 MAX_TOKENS_PER_SECOND = 4000  # beyond this Python, not the device, sets the pace
 DIVERGING = 0.25  # of a trained model's sampled tokens are not shared with the rest of its group
 TEACHING = 0.6  # of groups have mixed rewards

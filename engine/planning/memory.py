@@ -85,5 +85,10 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload)
     group_lane = (work.own + config.rl.group_size * 1.5 * config.episode.max_new_tokens) * cost.cached_token
     lanes = int(min(max(room / lane, 1), MAX_LANES))
     group_lanes = int(min(max(room / group_lane, 1), MAX_LANES, config.rl.tasks_per_step))
-    working = max(batch_tokens * cost.trained_token(episode), lanes * lane, group_lanes * group_lane)
+    group = work.own + (config.rl.group_size - 1) * work.sampled
+    batch = work.shared + max(
+        config.rl.tasks_per_step * group * config.rl.enabled, config.sft.batch_size * work.own * bool(work.demos)
+    )
+    scoring = min(lanes, max(work.probe, work.checks)) * lane
+    working = max(min(batch_tokens, batch) * cost.trained_token(episode), scoring, group_lanes * group_lane)
     return Plan(batch_tokens, lanes, group_lanes, math.floor(100 * (cost.fixed + working)) / 100)

@@ -102,7 +102,8 @@ class APIPage(Page):
     def refresh(self) -> None:
         def show(names: list[str]) -> None:
             titles = {run.id: f"{run.name} ({run.id})" for run in self.app.runs}
-            refill(self.model, [(titles.get(name, name), name) for name in names] or [("No model yet", "MODEL")])
+            options = [(titles.get(name, name), name) for name in names] or [("No model yet", "MODEL")]
+            refill(self.model, options, self.model.currentData() or self.app.run_id)
             self._choose_model()
 
         url, wanted = self.serving.url, self.serving.wanted

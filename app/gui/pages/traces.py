@@ -42,7 +42,7 @@ COLUMNS = [
     Column("Question", lambda e: e.question),
     Column("Gold", lambda e: e.gold, 11),
     Column("Answered", lambda e: e.answer, 11),
-    Column("Outcome", lambda e: e.result.capitalize(), 10, lambda e: RESULT_COLOURS.get(e.result, "warn")),
+    Column("Outcome", lambda e: e.result.capitalize(), 12, lambda e: RESULT_COLOURS.get(e.result, "warn")),
     Column("Reward", lambda e: "" if e.reward is None else f"{e.reward:.2f}", 7),
 ]
 

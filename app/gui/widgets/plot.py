@@ -144,7 +144,7 @@ class Plot(QFrame):
             self.named = named
             clear(self.legend)
             for at, (name, colour) in enumerate(named):
-                entry = label(f"● {name[:24]}", size=0.85, wrap=False)
+                entry = label(f"● {name if len(name) <= 28 else name[:27] + '…'}", size=0.85, wrap=False)
                 entry.setStyleSheet(f"color: {colour}; margin-right: 6px")
                 self.legend.addWidget(entry, *divmod(at, 4))
 
