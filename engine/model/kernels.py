@@ -6,7 +6,7 @@ MLX's CPU `exp` is scalar, while arithmetic under `mx.compile` is vectorised, so
 import math
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import mlx.core as mx
@@ -70,8 +70,13 @@ def swiglu_back(gate: mx.array, up: mx.array, slope: mx.array) -> tuple[mx.array
     return _gate_grad(gate, up, tail, slope), _gated(gate, slope, tail)
 
 
+@cache
+def _averager(size: int) -> mx.array:
+    return mx.array([[1 / size]] * size)
+
+
 def _row_mean(x: mx.array) -> mx.array:
-    return x @ mx.full((x.shape[-1], 1), 1 / x.shape[-1], x.dtype)
+    return x @ _averager(x.shape[-1])
 
 
 def rms_norm(x: mx.array, norm: Any) -> mx.array:

@@ -1,7 +1,7 @@
 """One copy of a model's weights, on which any adapter can be swapped in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from engine.config import LoraConfig
 from engine.errors import HoneError, InputError
 from engine.model.adapter import Adapter, Weights
 from engine.model.attention import Attention
-from engine.model.kernels import ON_GPU, pull, rms_norm, rms_norm_back, rotation, swiglu, swiglu_back
+from engine.model.kernels import CPU_KERNELS, ON_GPU, pull, rms_norm, rms_norm_back, rotation, swiglu, swiglu_back
 
 Turn = Callable[[mx.array], mx.array]
 # From the slope for a block's output to that for its input. It puts its adapter's gradient in the dictionary.
@@ -56,7 +56,10 @@ class Adapted(nn.Module):
         return inputs * 32 // getattr(self.linear, "bits", 32), outputs  # quantised weights are packed
 
     def __call__(self, x: mx.array) -> mx.array:
-        y, adapter = self.linear(x), self.slot.adapter
+        adapter = self.slot.adapter
+        if adapter and self.path in adapter.weights:
+            return x @ adapter.weights[self.path]
+        y = self.linear(x)
         if adapter is None or f"{self.path}.lora_a" not in adapter.weights:
             return y
         low = x @ adapter.weights[f"{self.path}.lora_a"] * adapter.scale
@@ -127,6 +130,18 @@ class Network:
 
     def use(self, adapter: Adapter | None) -> None:
         self._slot.adapter = adapter
+
+    def merged(self, adapter: Adapter) -> Adapter:
+        """The same, for sampling only, with whole matrices: on a CPU the thin ones slow a small pass by an eighth."""
+        if not CPU_KERNELS:
+            return adapter
+        weights = dict(adapter.weights)
+        for adapted in self._linears.values():
+            a, b = (weights.get(f"{adapted.path}.lora_{which}") for which in "ab")
+            if a is not None and b is not None and type(adapted.linear) is nn.Linear and "bias" not in adapted.linear:
+                weights[adapted.path] = mx.addmm(adapted.linear.weight, b.T, a.T, alpha=adapter.scale).T
+        mx.eval(weights)
+        return replace(adapter, weights=weights)
 
     def linear_sizes(self) -> dict[str, tuple[int, int]]:
         return {adapted.path: adapted.sizes for adapted in self._linears.values()}

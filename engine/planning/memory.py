@@ -34,6 +34,7 @@ class Costs:
     activations: float  # kept for the backward pass, for each token
     attention: float  # the same, for each pair of tokens
     cached_token: float
+    merged: float  # the adapted matrices, which RL samples with on a CPU
 
     def trained_token(self, length: float) -> float:
         """In an episode of that length. A token attends to half of it, and to its neighbours in the batch."""
@@ -60,6 +61,7 @@ def costs(shape: Shape, machine: Machine, config: RunConfig) -> Costs:
         activations=kept * trained * 1e-9,
         attention=4 * shape.heads * trained * 1e-9,
         cached_token=2 * number * shape.layers * shape.kv_heads * shape.head_dim * 1e-9,
+        merged=4e-9 * trained * shape.block_parameters * (machine.device == "CPU" and config.weights == "auto"),
     )
 
 
@@ -90,5 +92,7 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload)
         config.rl.tasks_per_step * group * config.rl.enabled, config.sft.batch_size * work.own * bool(work.demos)
     )
     scoring = min(lanes, max(work.probe, work.checks)) * lane
-    working = max(min(batch_tokens, batch) * cost.trained_token(episode), scoring, group_lanes * group_lane)
+    working = max(
+        min(batch_tokens, batch) * cost.trained_token(episode), scoring, group_lanes * group_lane + cost.merged
+    )
     return Plan(batch_tokens, lanes, group_lanes, math.floor(100 * (cost.fixed + working)) / 100)

@@ -68,7 +68,9 @@ async def play(
         sampler: Sampler | PlainSampler = PlainSampler(model.network, adapter)
         if model.network.fast:
             trunk = _trunk(model, env, tasks)
-            sampler = await model.call(Sampler, model.network, adapter, lanes, trunk, frozen)
+            # Only for RL, whose few lanes leave memory for a second copy of the matrices.
+            using = await model.call(model.network.merged, adapter) if adapter and sampling.group_size > 1 else adapter
+            sampler = await model.call(Sampler, model.network, using, lanes, trunk, frozen)
         batcher = Batcher(sampler, model.call)
         try:
             async with asyncio.TaskGroup() as running:

@@ -18,7 +18,16 @@ STEPS = 500
 
 async def train(studio, model):
     options = {"sft.epochs": 999, "sft.max_steps": STEPS, "sft.learning_rate": 3e-3, "rl.steps": STEPS}
-    config = make_config(options | {"model": str(model), "rl.tasks_per_step": 2, "episode.max_new_tokens": 32})
+    config = make_config(
+        options
+        | {
+            "model": str(model),
+            "rl.tasks_per_step": 2,
+            "episode.max_new_tokens": 20,
+            "episode.max_searches": 1,
+            "rl.forks": 0,
+        }
+    )
     return await studio.wait(await studio.start((await studio.preflight(config)).require()))
 
 

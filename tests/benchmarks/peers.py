@@ -44,7 +44,10 @@ def commands(case, folder, options, scratch):
     job.write_text(json.dumps(about), encoding="utf-8")
     sizes = {"rl.tasks_per_step": shape.tasks, "rl.group_size": shape.group, "episode.max_new_tokens": shape.new_tokens}
     sets = [f"--set={name}={value}" for name, value in sizes.items()]
-    return [*bench, "--layers", layers, "--prompts", prompts, *sets], [*peer("unsloth_step.py"), job]
+    return [*bench, "--warm-up", options.warm_up, "--layers", layers, "--prompts", prompts, *sets], [
+        *peer("unsloth_step.py"),
+        job,
+    ]
 
 
 def seconds(measured):
@@ -56,6 +59,7 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", default=CASES, help=", ".join(CASES))
     parser.add_argument("--model", default=CPU_MODEL)
     parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--warm-up", type=int, default=1, help="Hone's steps to leave out; the rival always gets one")
     parser.add_argument("--adapter", help="for `probe`: the folder of an adapter trained on pubmedqa-small")
     options = parser.parse_args()
     if "probe" in options.cases and not options.adapter:
