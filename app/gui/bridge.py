@@ -1,6 +1,7 @@
 """The window's one way to the engine. It never waits: work goes out, and plain values come back as signals."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -67,6 +68,8 @@ class Bridge(QObject):
         self._closed = False
         self._arrived.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
         self._runtime = Runtime(qt_thread)
+        self._shown = threading.Event()  # until then, the engine's imports would hold up the window's own
+        self.post(self._shown.set)
         self._studio = self._runtime.submit(asyncio.to_thread(self._open))
 
     def ask(
@@ -122,6 +125,7 @@ class Bridge(QObject):
         """Runs under way save their checkpoints first."""
         if not self._closed:
             self._closed = True
+            self._shown.set()
             error = self._studio.exception()
             if not error:
                 self._runtime.submit(self._studio.result().stop_serving()).result()
@@ -130,6 +134,7 @@ class Bridge(QObject):
                 self._studio.result().store.close()
 
     def _open(self) -> "Studio":
+        self._shown.wait()
         from engine.store.runs import Store  # imported here, so that the window does not wait for them
         from engine.studio import Studio
 

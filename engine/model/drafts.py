@@ -10,7 +10,7 @@ from engine.model.kernels import ON_GPU
 
 LONGEST_MATCH = 4
 MAX_DRAFT = 12
-PASS_COST = 64 if ON_GPU else 40  # what any pass costs, reading the weights above all, in tokens computed
+PASS_COST = 64 if ON_GPU else 20  # what any pass costs, reading the weights above all, in tokens computed
 PRIOR = (0.0, 0.3, 0.6, 0.75, 0.85)  # how often a guess is right, by the length of its match
 
 Guess = tuple[int, int]  # a token, and how many tokens before it matched

@@ -22,6 +22,7 @@ Back = Callable[[mx.array, Weights], mx.array]
 
 CACHE_LIMIT = 256 * 2**20  # MLX would otherwise keep freed buffers until the machine swaps
 LEAST_ROOM = 1 / 16
+STRIDE = 4  # blocks handed to the device at once
 
 
 def shares_tokens(config: dict[str, Any]) -> bool:
@@ -180,6 +181,8 @@ class Network:
         turn = self.rotation(positions)
         for index in span:
             h = self.block(index, h, turn, attention, wanted if index == span[-1] else None)[0]
+            if index % STRIDE == 1:  # the device starts while the rest is still being described
+                mx.async_eval(h)
         return h
 
     def block(

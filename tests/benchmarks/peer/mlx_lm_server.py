@@ -2,15 +2,16 @@
 
 import sys
 
-from common import at_its_best, job
+from common import at_its_best, job, mx
 from mlx_lm import server
 
 load = server.load
 
 
 def load_at_its_best(*given, **named):
-    model, tokenizer = load(*given, **named)
-    return at_its_best(model), tokenizer
+    model, *rest = load(*given, **named)
+    mx.eval(at_its_best(model).parameters())
+    return model, *rest
 
 
 server.load = load_at_its_best
