@@ -53,6 +53,7 @@ class Turns:
 
     classes: Sequence[str] = ()
     tools: Sequence[Tool] = ()
+    interactive = True
 
     def __init__(self, system: str, results: dict[str, list[str]]) -> None:
         self.system, self.results = system, results

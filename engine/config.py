@@ -80,9 +80,11 @@ class RlConfig(Section):
 
 class EpisodeConfig(Section):
     max_searches: int = Field(
-        default=2, ge=1, le=32, description="Turns with tools before the model is asked for its answer."
+        default=2, ge=1, le=32, description="Turns of searching before the model is asked for its answer."
     )
-    max_new_tokens: int = Field(default=96, ge=1, le=8192, description="Longest reply in one turn.")
+    max_new_tokens: int = Field(
+        default=96, ge=1, le=8192, description="Longest reply in one turn. Unless set, it follows from the pack."
+    )
 
 
 class RunConfig(Section):
@@ -116,7 +118,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
     "balanced": {
         "eval_tasks": 96,
         "sft.epochs": 6,
-        "sft.max_steps": 300,
+        "sft.max_steps": 200,
         "sft.checks": 2,
         "rl.steps": 40,
         "rl.checks": 4,
@@ -161,6 +163,10 @@ def make_config(options: Mapping[str, Any]) -> RunConfig:
     for key in options.keys() & BUDGETED if chosen.minutes else ():
         raise InputError(f"A time budget sets {key} itself. Give minutes or {key}, not both.")
     return _validate({**PRESETS[chosen.preset], **ALGORITHMS[chosen.alg], **options})
+
+
+def with_reply_room(config: RunConfig, tokens: int) -> RunConfig:
+    return config.model_copy(update={"episode": config.episode.model_copy(update={"max_new_tokens": tokens})})
 
 
 def own_options(config: RunConfig) -> dict[str, Any]:

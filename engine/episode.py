@@ -21,19 +21,6 @@ STAGE_NAMES: dict[Stage, str] = {"base": "Base", "sft": "SFT", "rl": "RL"}
 AS_WRITTEN = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
-@with_config(AS_WRITTEN)
-@dataclass(frozen=True)
-class Task:
-    id: str
-    question: str
-    answer: str = ""  # the gold answer, which is also the class; empty when unknown
-    doc_id: str = ""  # the document that settles it; empty when the right move is to abstain
-    hidden: tuple[str, ...] = ()  # documents that this task's searches never return
-    demo: bool = False  # SFT may show the model how to solve it
-    query: str = ""  # the demonstration's search, if not the question itself
-    quote: str = ""  # the demonstration's quote
-
-
 @dataclass(frozen=True)
 class ToolCall:
     name: str
@@ -51,10 +38,54 @@ class Message:
     content: str = ""
     calls: tuple[ToolCall, ...] = ()
 
+    @property
+    def size(self) -> int:
+        """In characters."""
+        return len(self.content) + sum(len(f"{call.name} {call.arguments}") for call in self.calls)
+
     def as_json(self) -> dict[str, Any]:
         """In OpenAI's shape."""
         calls = [call.as_json() for call in self.calls]
         return {"role": self.role, "content": self.content, **({"tool_calls": calls} if calls else {})}
+
+
+@with_config(AS_WRITTEN)
+@dataclass(frozen=True)
+class Task:
+    id: str
+    question: str
+    answer: str = ""  # the gold answer; empty when unknown
+    doc_id: str = ""  # the document that settles it; empty when the right move is to abstain
+    hidden: tuple[str, ...] = ()  # documents that this task's searches never return
+    demo: bool = False  # SFT may show the model how to solve it
+    query: str = ""  # the demonstration's search, if not the question itself
+    quote: str = ""  # the demonstration's quote
+    reply: str = ""  # the demonstration's last reply, if that says more than the answer
+    steps: tuple[ToolCall, ...] = ()  # the demonstration's calls before it
+    messages: tuple[Message, ...] = ()  # the conversation so far, if it is more than the question
+    tools: tuple[dict[str, Any], ...] = ()  # that conversation's own, each {name, description, parameters}
+    calls: tuple[ToolCall, ...] = ()  # the right reply, when that is to call them
+    data: dict[str, Any] = field(default_factory=dict, hash=False)  # for graders, tools and simulators
+    source: str = ""  # where the row came from
+    label: str | None = None  # set by the pack's reader; see `kind`
+
+    @property
+    def kind(self) -> str:
+        """Its class. Scores are a mean over classes, and open answers are all one."""
+        return self.answer if self.label is None else self.label
+
+    @property
+    def graded(self) -> bool:
+        return bool(self.answer or self.calls)
+
+    @property
+    def reference(self) -> str:
+        return self.reply or self.answer
+
+    @property
+    def asked(self) -> str:
+        """Everything that tells it from other tasks."""
+        return "\n".join(message.content for message in self.messages if message.role != "system") or self.question
 
 
 @dataclass(frozen=True)
@@ -139,6 +170,6 @@ class Episode:
             "citation": outcome and outcome.citation and asdict(outcome.citation),
             "scores": [asdict(score) for score in outcome.scores] if outcome else [],
             "reward": outcome and outcome.reward,
-            "success": self.success if self.task.answer else None,
+            "success": self.success if self.task.graded else None,
             "failure": self.failure,
         }

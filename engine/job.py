@@ -14,13 +14,14 @@ from engine.events import Activity, Downloading, Emit, Ended, Episodes, Event, L
 from engine.hub.download import download
 from engine.hub.files import ModelFiles, find_model
 from engine.manifest import Manifest, read_run_folder
+from engine.order import mixed
 from engine.paths import run_dir
 from engine.planning.duration import Forecast, phase_work, record_speed, tokens_per_second
 from engine.rounds import probe_uses, same_starts
+from engine.sandbox.code import require_sandbox
 from engine.store.runs import Store
 from engine.store.traces import Filter
 from engine.training.notices import Notices
-from engine.training.order import mixed
 
 if TYPE_CHECKING:
     from engine.training.model import Call, Model
@@ -76,6 +77,8 @@ class Job:
         started = time.monotonic()
         manifest, pack = await asyncio.to_thread(read_run_folder, self.run_id)
         config = manifest.config
+        if pack.info.runs_code:
+            await asyncio.to_thread(require_sandbox)
         files = await asyncio.to_thread(find_model, manifest.base_model, manifest.model_revision)
         if not files.installed:
             self.emit(Activity("downloading"))
@@ -97,7 +100,7 @@ class Job:
 
         speed = tokens_per_second(files.name, files.shape, manifest.hardware)
         self._forecast = Forecast(phase_work(config, files.shape, manifest.workload), speed)
-        checks = mixed(pack.splits["eval"], lambda task: task.answer, [0])[: config.eval_tasks]
+        checks = mixed(pack.splits["eval"], lambda task: task.kind, [0])[: config.eval_tasks]
         run = Run(
             config,
             env,

@@ -10,21 +10,23 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from engine.candidate import resolve, trained_stages
+from engine.config import with_reply_room
 from engine.envs.registry import make_environment
 from engine.episode import Episode, Message, Stage, Task
 from engine.errors import InputError
 from engine.files import atomic
 from engine.manifest import read_run_folder
+from engine.order import mixed
 from engine.packs.folder import MAX_QUESTION_CHARS
 from engine.packs.library import load_pack
 from engine.packs.pack import Pack
 from engine.paths import saved_adapter
 from engine.planning.memory import make_plan
 from engine.planning.preflight import check_machine
-from engine.planning.workload import measure_workload
+from engine.planning.workload import measure_workload, reply_tokens
 from engine.report import StageScore
+from engine.sandbox.code import require_sandbox
 from engine.studio import Studio
-from engine.training.order import mixed
 from engine.training.scoreboard import stage_score
 
 
@@ -40,12 +42,19 @@ async def evaluate(
     pack = await asyncio.to_thread(lambda: load_pack(pack_name) if pack_name else candidate.pack)
     if pack is None:
         raise InputError("Name the pack whose probe to score, with --pack.")
-    env, probe, done = make_environment(pack, candidate.config.episode), pack.splits["probe"], count(1)
-    plan = make_plan(candidate.files.shape, machine, candidate.config, await measure_workload(pack, env))
+    if pack.info.runs_code:
+        await asyncio.to_thread(require_sandbox)
+    if not pack.splits["probe"]:
+        raise InputError(f"The probe of {pack.info.name} is empty.")
+    config = candidate.config
+    if not (pack.info.fixed_form or (candidate.pack and candidate.pack.digest == pack.digest)):
+        config = with_reply_room(config, reply_tokens(pack))
+    env, probe, done = make_environment(pack, config.episode), pack.splits["probe"], count(1)
+    plan = make_plan(candidate.files.shape, machine, config, await measure_workload(pack, env))
     model, adapter = await candidate.load(studio)
     from engine.training.rollouts import Sampling, play
 
-    sampling = Sampling(candidate.config.episode.max_new_tokens, plan.lanes)
+    sampling = Sampling(config.episode.max_new_tokens, plan.lanes)
     groups = await play(model, adapter, env, probe, sampling, on_group=lambda _: progress(next(done), len(probe)))
     episodes = [group[0] for group in groups]
     if answers:
@@ -58,14 +67,14 @@ async def evaluate(
 def suggestions(run_id: str, most: int = 12) -> list[str]:
     """Questions that the run was never trained on, and whose gold answer is known."""
     tasks = [task for task in read_run_folder(run_id)[1].splits["eval"] if not task.hidden]
-    return [task.question for task in mixed(tasks, lambda task: task.answer, [0])[:most]]
+    return [task.question for task in mixed(tasks, lambda task: task.kind, [0])[:most]]
 
 
 def task_for(pack: Pack, question: str) -> Task:
     """The pack's own task, with its gold answer, if this is one of its questions."""
     words = question.casefold().split()
     if not 0 < len(question.strip()) <= MAX_QUESTION_CHARS:
-        raise InputError(f"Ask a question of 1 to {MAX_QUESTION_CHARS} characters.")
+        raise InputError(f"Ask a question of 1 to {MAX_QUESTION_CHARS:,} characters.")
     known = (
         t for tasks in pack.splits.values() for t in tasks if not t.hidden and t.question.casefold().split() == words
     )

@@ -10,6 +10,7 @@ from engine.report import Report, StageScore
 
 EVIDENCE_METRICS = {"exact_quotes": "Exact quotes", "unsupported": "Unsupported claims", "invalid": "Invalid replies"}
 CHOICE_METRICS = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "invalid": "Invalid replies"}
+RECALLS = {"recall_answerable": "Right, when answerable", "recall_insufficient": "Right, when not"}
 
 
 class Curve(NamedTuple):
@@ -40,7 +41,9 @@ def option_text(value: object) -> str:
 
 
 def part_name(name: str) -> str:
-    return {"correct": "Correctness", "grounded": "Grounding"}.get(name, name.replace("_", " ").capitalize())
+    return {"correct": "Correctness", "grounded": "Grounding", "json": "JSON"}.get(
+        name, name.replace("_", " ").capitalize()
+    )
 
 
 def duration(seconds: float) -> str:
@@ -74,9 +77,18 @@ def scoreboard_table(board: Mapping[Stage, StageScore]) -> tuple[list[str], list
     scores = [board[stage] for stage in stages]
     answers = {key: f"Answered “{key[9:]}”" for s in scores for key in s.metrics if key.startswith("answered_")}
     cites = "unsupported" in scores[0].metrics
-    names = EVIDENCE_METRICS if cites else CHOICE_METRICS
+    chooses = "accuracy" in scores[0].metrics
+    names = {
+        (True, True): EVIDENCE_METRICS,
+        (True, False): EVIDENCE_METRICS | RECALLS,
+        (False, True): CHOICE_METRICS,
+        (False, False): {"invalid": "Invalid replies"},
+    }[cites, chooses]
     rows = [
-        ["Grounded accuracy" if cites else "Balanced accuracy", *(f"{s.success:.1%}" for s in scores)],
+        [
+            "Grounded accuracy" if cites else "Balanced accuracy" if chooses else "Success",
+            *(f"{s.success:.1%}" for s in scores),
+        ],
         ["95% interval", *map(interval, scores)],
     ]
     for key, name in (names | answers).items():

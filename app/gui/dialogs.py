@@ -79,6 +79,13 @@ def ask_folder(parent: QWidget, then: Callable[[Path], Any]) -> None:
     present(dialog)
 
 
+def ask_file(parent: QWidget, kinds: str, then: Callable[[Path], Any]) -> None:
+    dialog = QFileDialog(parent.window(), "Choose a File", str(Path.home()), kinds)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.fileSelected.connect(lambda path: then(Path(path)))
+    present(dialog)
+
+
 def show_about(parent: QWidget) -> None:
     about = (
         "Turns a small open model into a specialist, on your own machine.\n\n"

@@ -37,6 +37,7 @@ def add_menus(window: "Window", pages: Iterable[str]) -> None:
         window.menuBar().addMenu, ("File", "Edit", "View", "Run", "Window", "Help")
     )
     _add(file, "New Run", partial(window.open, "New Run"), "Ctrl+N")
+    _add(file, "Import a File…", lambda: window.open("Packs").import_file(), "Ctrl+I")
     _add(file, "Close Window", partial(_to_front_window, "close"), "Ctrl+W")
     _add(file, "Settings…", window.open_settings, "Ctrl+,", Role.PreferencesRole)
     _add(file, "Quit Hone", window.quit, "Ctrl+Q", Role.QuitRole)

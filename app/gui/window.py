@@ -2,10 +2,11 @@
 
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QEvent, QSettings, QSize, Qt, Signal
-from PySide6.QtGui import QCloseEvent
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QListWidget, QMainWindow, QMessageBox, QStackedWidget, QSystemTrayIcon
 
 from app.gui import dialogs, theme
@@ -38,7 +39,7 @@ class Window(QMainWindow):
 
     def __init__(self, bridge: Bridge) -> None:
         super().__init__()
-        having(self, windowTitle="Hone", windowIcon=theme.picture("hone"))
+        having(self, windowTitle="Hone", windowIcon=theme.picture("hone"), acceptDrops=True)
         self.bridge = bridge
         self.serving = Serving(bridge, self)
         self.runs: list[Report] = []
@@ -106,6 +107,10 @@ class Window(QMainWindow):
             self.built["settings"] = import_module("app.gui.settings").SettingsDialog(self)
         self.built["settings"].open()
 
+    def open_path(self, path: Path) -> None:
+        """A pack, or something to make one from."""
+        import_module("app.gui.making.starts").open_path(self, path)
+
     def bring_forward(self) -> None:
         self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
         self.show()
@@ -139,6 +144,17 @@ class Window(QMainWindow):
         self.hide()
         self.tray.hide()
         self.bridge.close()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        urls = event.mimeData().urls()
+        if len(urls) == 1 and urls[0].isLocalFile():
+            event.setDropAction(Qt.DropAction.CopyAction)
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        event.setDropAction(Qt.DropAction.CopyAction)  # a move would have the Finder delete the original
+        event.accept()
+        self.open_path(Path(event.mimeData().urls()[0].toLocalFile()))
 
     def closeEvent(self, event: QCloseEvent) -> None:
         event.accept()

@@ -14,6 +14,7 @@ INSTRUCTIONS = "Answer the question from {subject}. Reply only:\nAnswer: <{answe
 
 class Choice:
     tools: Sequence[Tool] = ()
+    interactive = False
 
     def __init__(self, pack: Pack, _: EpisodeConfig) -> None:
         self.classes = pack.info.classes

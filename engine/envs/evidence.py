@@ -7,6 +7,7 @@ from engine.envs.evidence_grader import MAX_QUOTE_WORDS, MIN_QUOTE_WORDS, grade
 from engine.envs.loop import ToolFailure, tool_loop
 from engine.envs.protocol import Policy, Scripted, Tool
 from engine.episode import Episode, Message, Task, ToolCall
+from engine.errors import HoneError
 from engine.packs.pack import ABSTAIN, Document, Pack
 from engine.packs.search import Index, lacks, shown
 
@@ -27,6 +28,8 @@ def _missing_line(document: Document, query: str) -> list[str]:
 
 
 class Evidence:
+    interactive = False
+
     def __init__(self, pack: Pack, config: EpisodeConfig) -> None:
         self.info = pack.info
         self.config = config
@@ -38,8 +41,8 @@ class Evidence:
             tool=self.info.tool,
             least=MIN_QUOTE_WORDS,
             most=MAX_QUOTE_WORDS,
-            answers=" or ".join(name for name in self.classes if name != ABSTAIN),
-        ) + (ABSTAINING if ABSTAIN in self.classes else "")
+            answers=" or ".join(name for name in self.classes if name != ABSTAIN) or "a few words",
+        ) + (ABSTAINING if ABSTAIN in self.classes or not self.classes else "")
 
     @property
     def classes(self) -> Sequence[str]:
@@ -54,7 +57,7 @@ class Evidence:
         if task.answer != ABSTAIN:
             quote = task.quote.split() or shown(self.documents[task.doc_id]).split()[:MAX_QUOTE_WORDS]
             citation = f"Source: {task.doc_id}\nQuote: {' '.join(quote)}\n"
-        return Scripted([search, Message("assistant", f"{citation}Answer: {task.answer}")])
+        return Scripted([search, Message("assistant", f"{citation}Answer: {' '.join(task.answer.split())}")])
 
     async def run(self, task: Task, policy: Policy) -> Episode:
         retrieved: dict[str, str] = {}
@@ -72,7 +75,12 @@ class Evidence:
         except ToolFailure as error:
             return Episode(task, tuple(messages), "failed", failure=str(error))
         try:
-            outcome = grade(task, messages, stop, retrieved, self.tools, self.classes)
+            outcome = await grade(task, messages, stop, retrieved, self.tools, self.info, policy.judge)
         except Exception as error:
-            return Episode(task, tuple(messages), "failed", failure=f"The grader failed: {error!r}")
+            return Episode(
+                task,
+                tuple(messages),
+                "failed",
+                failure=str(error) if isinstance(error, HoneError) else f"The grader failed: {error!r}",
+            )
         return Episode(task, tuple(messages), stop, outcome)

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from engine.envs.conduct import conduct
 from engine.envs.fields import form_score, read_fields
+from engine.envs.graders import Attempt, marks
 from engine.envs.loop import call_problem
-from engine.envs.protocol import Tool
+from engine.envs.protocol import Judge, Tool
 from engine.episode import Citation, Message, Outcome, Score, Stop, Task
-from engine.packs.pack import ABSTAIN
+from engine.packs.pack import ABSTAIN, ANSWERABLE, PackInfo
 from engine.packs.search import terms
 
 # A word or two can be found in any passage, and a whole page points at nothing.
@@ -29,20 +30,24 @@ def check_citation(source: str, quote: str, retrieved: Mapping[str, str]) -> Cit
     return Citation(doc_id, quote, MIN_QUOTE_WORDS <= len(words) <= MAX_QUOTE_WORDS and quote in text, text)
 
 
-def grade(
+async def grade(
     task: Task,
     messages: Sequence[Message],
     stop: Stop,
     retrieved: Mapping[str, str],
     tools: Sequence[Tool],
-    classes: Sequence[str],
+    info: PackInfo,
+    judge: Judge | None,
 ) -> Outcome:
-    fields = read_reply(messages[-1].content, classes) if stop == "answered" else None
+    fields = read_reply(messages[-1].content, info.classes) if stop == "answered" else None
     answer = fields["answer"] if fields else ""
     citation = check_citation(fields["source"], fields["quote"], retrieved) if fields and answer != ABSTAIN else None
 
     grounded, grounding = _grounding(answer, citation, bool(retrieved) or _searched_for(task, messages, tools))
-    success, verdict = _verdict(task, answer, citation, grounded)
+    right = answer == task.answer
+    if citation and task.kind == ANSWERABLE:  # an open answer, which the pack's graders compare with the task's
+        right, _ = await marks(info.graders, Attempt(task, [*messages[:-1], Message("assistant", answer)], (), judge))
+    success, verdict = _verdict(task, answer, right, citation, grounded)
     scores = (
         Score("correct", float(success), 0.8, verdict),
         Score("grounded", float(grounded), 0.1, grounding),
@@ -74,8 +79,8 @@ def _grounding(answer: str, citation: Citation | None, looked: bool) -> tuple[bo
     return False, f"A quote needs {MIN_QUOTE_WORDS} to {MAX_QUOTE_WORDS} words."
 
 
-def _verdict(task: Task, answer: str, citation: Citation | None, grounded: bool) -> tuple[bool, str]:
-    if not answer or answer != task.answer:
+def _verdict(task: Task, answer: str, right: bool, citation: Citation | None, grounded: bool) -> tuple[bool, str]:
+    if not answer or not right:
         given = f"answered “{answer}”" if answer else "gave no valid answer"
         return False, f"It {given}; the right answer is “{task.answer}”."
     if citation and citation.doc_id != task.doc_id:

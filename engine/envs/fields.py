@@ -4,16 +4,19 @@ import re
 from collections.abc import Sequence
 
 from engine.episode import Score
+from engine.packs.pack import ABSTAIN
 
 FIELD = re.compile(r"^[ \t*]*(source|quote|answer)[ \t*]*:[ \t*]*(.*)$", re.IGNORECASE | re.MULTILINE)
 
 
 def read_fields(text: str, classes: Sequence[str]) -> dict[str, str]:
-    """Empty unless the reply gives one of the answers, and no field twice."""
+    """Empty unless the reply gives one of the answers (or any, where there are no classes), and no field twice."""
     found = FIELD.findall(text)
     fields = {name.lower(): value.strip() for name, value in found}
-    fields["answer"] = fields.get("answer", "").strip(" .*").lower()
-    return fields if len(fields) == len(found) and fields["answer"] in classes else {}
+    answer = fields.get("answer", "").strip(" .*").lower()
+    if answer in (classes or [ABSTAIN]):
+        fields["answer"] = answer
+    return fields if len(fields) == len(found) and answer and answer in (classes or [answer]) else {}
 
 
 def form_score(answer: str) -> Score:

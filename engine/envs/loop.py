@@ -44,7 +44,7 @@ def call_problem(call: ToolCall, tools: Sequence[Tool]) -> str:
     if tool is None:
         return f"no such tool; use {' or '.join(tool.name for tool in tools)}"
     if call.arguments.keys() != tool.parameters.keys() or not all(isinstance(v, str) for v in call.arguments.values()):
-        return f"{tool.name} takes {', '.join(tool.parameters)} as text"
+        return f"{tool.name} takes " + (f"{', '.join(tool.parameters)} as text" if tool.parameters else "nothing")
     return ""
 
 

@@ -1,10 +1,13 @@
 """The environment owns the loop and the engine owns the tokens: this is where they meet."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from engine.episode import Episode, Finish, Message, Task
+
+# The untrained model, which fills in a JSON schema. Training cannot move it, so it cannot be talked round.
+Judge = Callable[[Sequence[Message], dict[str, Any]], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,12 @@ class Tool:
     description: str
     parameters: dict[str, str]  # each takes text, and is required; the value describes it
     json_schema: dict[str, Any] | None = None  # in their place, for a client's own tool
+
+    @staticmethod
+    def described(function: Mapping[str, Any]) -> "Tool":
+        """From OpenAI's {name, description, parameters}."""
+        parameters = {"type": "object", "properties": {}, **(function.get("parameters") or {})}
+        return Tool(function["name"], function.get("description") or "", {}, parameters)
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -33,10 +42,14 @@ class Reply:
 class Policy(Protocol):
     """Whoever plays one episode: a model, a script or a person."""
 
+    judge: Judge | None
+
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply: ...
 
 
 class Environment(Protocol):
+    interactive: bool  # it answers back, even without tools
+
     @property
     def classes(self) -> Sequence[str]: ...
 
@@ -55,9 +68,9 @@ class Environment(Protocol):
 class Scripted:
     """Says the given things in order, then repeats the last."""
 
-    def __init__(self, lines: Iterable[Message]) -> None:
-        self.lines = list(lines)
+    def __init__(self, lines: Iterable[Message], judge: Judge | None = None) -> None:
+        self.lines, self.judge, self._turn = list(lines), judge, 0
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
-        turn = sum(message.role == "assistant" for message in messages)
-        return Reply(self.lines[min(turn, len(self.lines) - 1)])
+        self._turn += 1
+        return Reply(self.lines[min(self._turn, len(self.lines)) - 1])

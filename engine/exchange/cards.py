@@ -23,6 +23,10 @@ LOADING = {
     ),
     "merged": "from transformers import AutoModelForCausalLM\n\nmodel = AutoModelForCausalLM.from_pretrained(FOLDER)",
 }
+SEARCHING = (
+    " The documents are not in the model. A search result is a line `[ID] passage`, then `Missing:` and any of the "
+    "query's words that the document lacks."
+)
 LIBRARIES = {"mlx": "mlx", "peft": "peft", "merged": "transformers"}
 
 
@@ -75,8 +79,7 @@ def model_card(
     if tools:
         parts += [
             "## The tools that it expects",
-            "The documents are not in the model, so your program must answer its calls. A search result is a line "
-            "`[ID] passage`, then `Missing:` and any of the query's words that the document lacks.",
+            "Your program must answer its calls." + SEARCHING * bool(pack and pack.corpus),
             _fenced(json.dumps(tools, indent=2, ensure_ascii=False), "json"),
             "A result follows the call like this:",
             _fenced(renderer.joint_text([Message("tool", "<the result>")], tools)),

@@ -10,8 +10,10 @@ import numpy as np
 from engine.episode import Finish, Randomness
 from engine.errors import Diverged
 from engine.model.kernels import exp_below, row_max
+from engine.model.rules import Rule
 
 BUCKET = 128
+FORBIDDEN = -1e9
 
 
 @dataclass(eq=False)
@@ -24,6 +26,7 @@ class Request:
     max_tokens: int
     random: np.random.Generator
     randomness: Randomness = field(default_factory=Randomness)
+    rule: Rule | None = None
     sampled: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
     banned: int = -1  # a token that the next draw may not give
@@ -41,6 +44,12 @@ class Request:
         if not math.isfinite(logprob):
             raise Diverged("the model's output is no longer made of numbers; try a lower learning rate")
         self.banned = -1
+        self._append(token, logprob, stops)
+        for forced in self.rule.take(token) if self.rule and not self.finish else ():
+            if not self.finish:
+                self._append(forced, 0.0, stops)
+
+    def _append(self, token: int, logprob: float, stops: Collection[int]) -> None:
         self.ids.append(token)
         self.sampled.append(token)
         self.logprobs.append(logprob)
@@ -58,6 +67,10 @@ def draw(logits: mx.array, rows: Sequence[int], wanted: list[tuple[Request, int]
     uniforms = np.concatenate([request.uniforms(count) for request, count in wanted])
     banned = np.array([token for request, count in wanted for token in (request.banned, *[-1] * (count - 1))])
     ways = [request.randomness for request, count in wanted for _ in range(count)]
+    if any(request.rule for request, _ in wanted):
+        anything = np.ones(logits.shape[1], bool)
+        allowed = np.stack([r.rule.allowed(len(anything)) if r.rule else anything for r, n in wanted for _ in range(n)])
+        logits, rows = mx.where(mx.array(allowed), logits[mx.array(list(rows))], FORBIDDEN), range(len(rows))
     drawn = []
     for way in dict.fromkeys(ways):
         own = np.flatnonzero([way == other for other in ways])

@@ -83,7 +83,7 @@ class Sampler:
         """Feed a guess at what follows. Gives the keys of the last real token and of each guessed one."""
         cursor, stops = self.active[request], self.network.tokenizer.eos_token_ids
         cursor.text += "".join(map(chr, request.ids[len(cursor.text) :]))
-        room = request.max_tokens - len(request.sampled) - 1
+        room = 0 if request.rule else request.max_tokens - len(request.sampled) - 1
         guesses = list(takewhile(lambda g: g[0] not in stops, islice(self.drafter.draft(cursor.text, branches), room)))
         keys = [cursor.key]
         for at, (token, _) in enumerate(guesses, cursor.length):

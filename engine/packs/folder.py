@@ -3,24 +3,26 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from engine.episode import SPLITS, Split, Task
 from engine.errors import InputError
 from engine.files import atomic
 from engine.packs.overlap import find_overlap
-from engine.packs.pack import ABSTAIN, FORMAT, Document, Pack, PackInfo
+from engine.packs.pack import ABSTAIN, ANSWERABLE, FORMAT, Document, Pack, PackInfo, is_file_name
 
 Row = TypeVar("Row", Task, Document)
 
 FILES = ("dataset.json", "corpus.jsonl", *(f"{split}.jsonl" for split in SPLITS))
 MAX_FILE_MB = 512
-MAX_QUESTION_CHARS = 8000
+MAX_QUESTION_CHARS = 200_000
+FIRST_FORMAT = set(list(PackInfo.model_fields)[: list(PackInfo.model_fields).index("instructions")])
 
 
 def read_info(folder: Path) -> PackInfo:
@@ -28,7 +30,11 @@ def read_info(folder: Path) -> PackInfo:
     row = _parse(_text(path), str(path))
     if isinstance(row.get("format"), int) and row["format"] > FORMAT:
         raise InputError(f"{path} was written by a newer version of Hone. Update Hone to open it.")
-    return _validate(TypeAdapter(PackInfo), {"name": folder.name, **row}, PackInfo.model_fields, str(path))
+    return make_info({"name": folder.name, **row}, str(path))
+
+
+def make_info(fields: dict[str, Any], place: str = "The pack") -> PackInfo:
+    return _validate(TypeAdapter(PackInfo), fields, PackInfo.model_fields, place)
 
 
 def read_pack(folder: Path) -> Pack:
@@ -37,10 +43,10 @@ def read_pack(folder: Path) -> Pack:
     documents = _unique(corpus)
     places: dict[Split, dict[str, Task]] = {}
     for split in SPLITS:
-        rows = _read_rows(folder / f"{split}.jsonl", Task)
-        places[split] = {place: _checked(task, info, documents, place) for place, task in rows.items()}
+        rows = _read_rows(folder / f"{split}.jsonl", Task, needed=info.fixed_form)
+        places[split] = {place: checked(task, info, documents, place) for place, task in rows.items()}
     _unique({place: task for rows in places.values() for place, task in rows.items()})
-    if overlap := find_overlap([{place: task.question for place, task in rows.items()} for rows in places.values()]):
+    if overlap := find_overlap([{place: task.asked for place, task in rows.items()} for rows in places.values()]):
         raise InputError(
             f"The splits overlap: {overlap[0]} and {overlap[1]} ask the same question, or nearly. Remove one."
         )
@@ -55,10 +61,12 @@ def write_pack(
     for name, rows in (("corpus", corpus), *splits.items()):
         with atomic(folder / f"{name}.jsonl") as file:
             for row in rows:
-                filled = {key: value for key, value in vars(row).items() if value}
-                file.write(json.dumps(filled, ensure_ascii=False).encode() + b"\n")
+                filled = {key: value for key, value in vars(row).items() if value and key != "label"}
+                file.write(json.dumps(filled, ensure_ascii=False, default=vars).encode() + b"\n")
+    first, later = info.model_dump(include=FIRST_FORMAT), info.model_dump(exclude=FIRST_FORMAT, exclude_defaults=True)
+    first["format"] = 1 if info.fixed_form and not later else FORMAT
     with atomic(folder / "dataset.json") as file:  # last, since it marks the folder as a pack
-        file.write(info.model_dump_json(indent=2).encode() + b"\n")
+        file.write(to_json(first | later, indent=2) + b"\n")
 
 
 def _text(path: Path) -> str:
@@ -97,14 +105,14 @@ def _validate(adapter: TypeAdapter[Any], row: dict[str, Any], known: Iterable[st
         return adapter.validate_python(row)
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(
-            f"{place}, field “{first['loc'][0]}”: {first['msg'].lower().replace('tuple', 'list')}."
-        ) from None
+        where = f", field “{'.'.join(map(str, first['loc'][:4]))}”" if first["loc"] else ""
+        own = first["msg"].partition("Value error, ")[2]
+        raise InputError(f"{place}{where}: {own or first['msg'].lower().replace('tuple', 'list')}.") from None
 
 
 def _read_rows(path: Path, kind: type[Row], needed: bool = True) -> dict[str, Row]:
     """Rows by where they stand, in words."""
-    adapter, known = TypeAdapter(kind), [field.name for field in fields(kind)]
+    adapter, known = TypeAdapter(kind), [field.name for field in fields(kind) if field.name != "label"]
     text, rows = _text(path), {}
     if text.lstrip().startswith("["):
         raise InputError(f"{path} is a JSON array. It should hold one object on each line, with no brackets or commas.")
@@ -127,13 +135,25 @@ def _unique(rows: Mapping[str, Task | Document]) -> dict[str, str]:
     return places
 
 
-def _checked(task: Task, info: PackInfo, documents: Mapping[str, str], place: str) -> Task:
-    task = replace(task, answer=task.answer.lower(), question=task.question.replace("\xa0", " "))
-    cites = info.environment == "evidence" and task.answer != ABSTAIN
+def checked(task: Task, info: PackInfo, documents: Container[str], place: str) -> Task:
+    """The task with its class set, unless something is wrong with it."""
+    lower, searches = task.answer.lower(), info.environment == "evidence"
+    if info.fixed_form or (searches and lower == ABSTAIN):
+        task = replace(task, answer=lower, question=task.question.replace("\xa0", " "), label=None)
+    else:
+        task = replace(task, label=lower if info.classes else ANSWERABLE if searches else "")
+    cites, files = searches and task.answer != ABSTAIN, task.data.get("files", {})
     missing = [doc_id for doc_id in (task.doc_id, *task.hidden) if doc_id and doc_id not in documents]
+    named = isinstance(files, dict) and all(is_file_name(path) and isinstance(files[path], str) for path in files)
     problems = [
-        (not 0 < len(task.question) <= MAX_QUESTION_CHARS, f"needs a question of 1 to {MAX_QUESTION_CHARS} characters"),
-        (task.answer not in info.classes, f"has the answer “{task.answer}”, not one of {', '.join(info.classes)}"),
+        (
+            not 0 < len(task.question) <= MAX_QUESTION_CHARS,
+            f"needs a question of 1 to {MAX_QUESTION_CHARS:,} characters",
+        ),
+        (info.classes and lower not in info.classes, f"has the answer “{lower}”, not one of {', '.join(info.classes)}"),
+        (not task.graded, "needs an answer"),
+        (info.environment == "workspace" and not (files and named), "needs `data.files`, from relative paths to text"),
+        (info.simulator and task.data.keys() - info.simulator.state.keys(), "sets a variable that the simulator lacks"),
         (cites and not task.doc_id, "needs the doc_id of its evidence"),
         (missing, f"names the document “{''.join(missing[:1])}”, which is not in corpus.jsonl"),
         (cites and task.doc_id in task.hidden, "hides its own evidence"),

@@ -1,6 +1,7 @@
 """The packs that this machine knows: built in, made by a recipe, or the user's own."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from engine.errors import InputError
@@ -17,6 +18,19 @@ class Listing:
     folder: Path
     recipe: Recipe | None = None  # while it has yet to be built
     problem: str = ""
+
+    @property
+    def downloads(self) -> bool:
+        return bool(self.recipe and self.recipe.sources)
+
+    @property
+    def own(self) -> bool:
+        return self.name not in built_in_names()
+
+
+@cache
+def built_in_names() -> frozenset[str]:
+    return frozenset(path.parent.name for path in bundled("datasets").glob("*/*.json"))
 
 
 def list_packs() -> list[Listing]:

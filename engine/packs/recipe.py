@@ -1,4 +1,4 @@
-"""Packs made from public data: the project holds addresses and digests, and builds the pack on first use."""
+"""Packs built on first use: by a generator, or from public data, of which the project holds addresses and digests."""
 
 import hashlib
 import os
@@ -47,12 +47,21 @@ class Source(BaseModel):
 class Recipe(BaseModel):
     builder: str
     info: PackInfo
-    sources: list[Source]
+    sources: list[Source] = []
 
     def build(self, folder: Path) -> None:
-        from engine.packs.pubmedqa import build_official, build_small
+        from engine.packs.builders import coding, public, pubmedqa, thinking
 
-        builders = {"pubmedqa-small": build_small, "pubmedqa": build_official}
+        builders = {
+            "pubmedqa-small": pubmedqa.build_small,
+            "pubmedqa": pubmedqa.build_official,
+            "gsm8k": public.build_gsm8k,
+            "humaneval": public.build_humaneval,
+            "reasoning": thinking.build_reasoning,
+            "calculator": thinking.build_calculator,
+            "coding": coding.build_coding,
+            "multi-file": coding.build_multi_file,
+        }
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f".{folder.name}.lock")):  # the window and a command may both get here
             if not (folder / "dataset.json").exists():

@@ -12,23 +12,22 @@ from typing import Literal
 import psutil
 from pydantic import BaseModel
 
-from engine.config import EpisodeConfig, RunConfig
+from engine.config import EpisodeConfig, RunConfig, with_reply_room
 from engine.envs.registry import make_environment
 from engine.errors import InputError
 from engine.hub.files import ModelFiles, find_model, tensor_names
-from engine.packs.audit import demonstration_problems
+from engine.packs.audit import USUAL_CONTEXT, Audit, audit
 from engine.packs.library import load_pack
 from engine.packs.pack import Pack
 from engine.paths import data_dir
 from engine.planning.duration import phase_work, tokens_per_second, within_budget
 from engine.planning.machine import Machine
 from engine.planning.memory import USABLE, Plan, budget_gb, make_plan
-from engine.planning.workload import Workload, measure_workload
+from engine.planning.workload import Workload, measure_workload, reply_tokens
 from engine.wording import duration
 
 MIN_GFLOPS = 12  # the reference BLAS reaches 3; OpenBLAS on one old core, 20
 RUN_DISK_GB = 0.5
-SMALL_PROBE = 60
 
 
 class Check(BaseModel):
@@ -118,11 +117,14 @@ def preflight(
 ) -> Preflight:
     """Blocks: it reads the pack, and may use the network. `base` is given when `model` names a run or an adapter."""
     result = check_machine(machine)
-    pack, workload = _check_pack(result, config) or (None, None)
-    files = _check_model(result, base or config.model or machine.default_model, config.lora.modules)
+    files = _check_model(model := Preflight(), base or config.model or machine.default_model, config.lora.modules)
+    pack, workload = _check_pack(result, config, files.shape.context if files else USUAL_CONTEXT) or (None, None)
+    result.checks += model.checks
     if not (pack and workload and files):
         return result
     config = config.model_copy(update={"model": config.model if start else files.name})
+    if "max_new_tokens" not in config.episode.model_fields_set:
+        config = with_reply_room(config, reply_tokens(pack))
     if start:
         stages = " and ".join(["SFT"] * config.sft.enabled + ["RL"] * config.rl.enabled)
         result.add("Round", f"Number {start.round}: {stages}, starting from {config.model}, which it must beat.")
@@ -139,29 +141,30 @@ def preflight(
 
 
 @lru_cache(maxsize=2)  # the window asks again whenever any setting changes
-def _rehearse(pack: Pack, config: EpisodeConfig) -> tuple[Workload, list[str]]:
+def _rehearse(pack: Pack, config: EpisodeConfig, context: int) -> tuple[Workload | None, Audit]:
     env = make_environment(pack, config)
-    return asyncio.run(measure_workload(pack, env)), asyncio.run(demonstration_problems(pack, env))
+    found = asyncio.run(audit(pack, context, quick=True, env=env))
+    return None if found.unfit else asyncio.run(measure_workload(pack, env)), found
 
 
-def _check_pack(result: Preflight, config: RunConfig) -> tuple[Pack, Workload] | None:
+def _check_pack(result: Preflight, config: RunConfig, context: int) -> tuple[Pack, Workload] | None:
     try:
         pack = load_pack(config.pack)
+        if pack.evaluation_only:
+            raise InputError(f"{pack.info.name} is for evaluation only. Use `hone eval MODEL --pack {config.pack}`.")
     except InputError as error:
         result.add("Pack", "", str(error))
         return None
-    work, broken = _rehearse(pack, config.episode)
-    problems = broken[:1] if config.sft.enabled else []
-    if not config.rl.enabled and not (config.sft.enabled and work.demos):
+    work, found = _rehearse(pack, config.episode, context)
+    problems, warnings = found.unfit + found.broken_demonstrations * config.sft.enabled, found.gaps + found.warnings
+    demos, probe = sum(found.demonstrations.values()), len(pack.splits["probe"])
+    if not config.rl.enabled and not (config.sft.enabled and demos):
         problems.append("There is nothing to train: RL is off, and SFT is off or has no demonstrations.")
-    warning = None
-    if config.sft.enabled and not work.demos:
-        warning = "The pack has no demonstrations, so SFT is skipped. A small model rarely learns from RL alone."
-    elif work.probe < SMALL_PROBE:
-        warning = f"With only {work.probe} probe tasks, even a real gain will seldom pass the gate. Add more."
-    counts = f"{len(pack.splits['train'])} training tasks, {work.demos} of them demonstrated; a probe of {work.probe}."
-    result.add("Pack", counts, next(iter(problems), None), warning)
-    return pack, work
+    if config.sft.enabled and not demos:
+        warnings = ["The pack has no demonstrations, so SFT is skipped. A small model rarely learns from RL alone."]
+    counts = f"{len(pack.splits['train']):,} training tasks, {demos:,} of them demonstrated; a probe of {probe:,}."
+    result.add("Pack", counts, next(iter(problems), None), " ".join(warnings[-2:]) or None)
+    return (pack, work) if work else None
 
 
 def _check_model(result: Preflight, model: str | ModelFiles, modules: list[str]) -> ModelFiles | None:

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from engine.config import EpisodeConfig
 from engine.envs.protocol import Environment
 from engine.episode import Message
+from engine.order import spread
+from engine.packs.audit import CHARS_PER_TOKEN, solved
 from engine.packs.pack import Pack
 
-CHARS_PER_TOKEN = 4.0
 TOKENS_PER_MESSAGE = 7  # the template's own
 TOKENS_PER_TOOL = 40
+MAX_REPLY_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -24,25 +27,41 @@ class Workload:
 
 
 def _tokens(messages: Sequence[Message]) -> float:
-    texts = [
-        message.content + "".join(f"{call.name} {call.arguments}" for call in message.calls) for message in messages
-    ]
-    return sum(len(text) / CHARS_PER_TOKEN + TOKENS_PER_MESSAGE for text in texts)
+    return sum(message.size / CHARS_PER_TOKEN + TOKENS_PER_MESSAGE for message in messages)
 
 
 async def measure_workload(pack: Pack, env: Environment) -> Workload:
     train = pack.splits["train"]
     demos = [task for task in train if task.demo]
-    tasks = (demos or train)[:: max(len(demos or train) // 24, 1)]
-    talks = [(await env.run(task, env.expert(task))).messages for task in tasks]
+    tasks = spread(demos or train or pack.splits["probe"], 6 if pack.info.runs_code else 24)
+    talks = [await solved(env, task) for task in tasks]
+    system = [talk[: talk[0].role == "system"] for talk in talks]
     return Workload(
-        shared=_tokens(talks[0][:1]) + TOKENS_PER_TOOL * len(env.tools),
-        own=fmean(_tokens(talk[1:]) for talk in talks),
+        shared=_tokens(system[0]) + TOKENS_PER_TOOL * len(env.tools),
+        own=fmean(_tokens(talk[len(own) :]) for talk, own in zip(talks, system, strict=True)),
         sampled=fmean(_tokens([m for m in talk if m.role == "assistant"]) for talk in talks),
         demos=len(demos),
         checks=len(pack.splits["eval"]),
         probe=len(pack.splits["probe"]),
     )
+
+
+def reply_tokens(pack: Pack) -> int:
+    """Room for nearly any of the pack's own replies, even if they are code, whose tokens are short."""
+    if pack.info.simulator:  # one action
+        return 8 + max(len(action.name) for action in pack.info.simulator.actions) // 2
+    usual = EpisodeConfig().max_new_tokens
+    if pack.info.fixed_form:
+        return usual
+    tasks = spread([task for tasks in pack.splits.values() for task in tasks], 2000)
+    sizes = sorted(
+        max(
+            [len(task.quote) + Message("assistant", task.reference, task.calls).size]
+            + [len(str(s)) for s in task.steps]
+        )
+        for task in tasks
+    )
+    return min(max(sizes[int(0.99 * (len(sizes) - 1))] // 2 + 32, usual * bool(pack.corpus)), MAX_REPLY_TOKENS)
 
 
 # An evidence pack of ordinary size, for rating models before a pack is chosen.

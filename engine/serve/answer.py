@@ -32,7 +32,7 @@ class Answer:
         asked = [message.content for message in ask.messages if message.role == "user"]
         if not asked:
             raise Refusal(400, "The conversation needs a message from the user.")
-        self.task = Task("asked", asked[-1].strip())
+        self.task = Task("asked", asked[-1].strip(), messages=tuple(ask.messages))
         self.opening = self.env.opening(self.task) if self.env else ask.messages
         self.messages: Sequence[Message] = self.opening
         self.episode: Episode | None = None

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from engine.episode import Message
 from engine.errors import HoneError, InputError
 from engine.planning.preflight import check_machine
-from engine.serve import anthropic, control, openai_chat, openai_responses, wire
+from engine.serve import anthropic, control, games, openai_chat, openai_responses, wire
 from engine.serve.ask import Refusal, Served
 from engine.serve.guard import Guard, api_token, is_loopback
 from engine.serve.service import Service
@@ -34,8 +34,9 @@ def make_app(service: Service) -> FastAPI:
         redoc_url=None,
         telemetry={"auto_configure": False},
     )
-    app.state.service, app.state.downloads = service, {}
-    app.include_router(control.router, responses={"4XX": {"description": "`{error: {message}}` names the cause."}})
+    app.state.service, app.state.downloads, app.state.games = service, {}, {}
+    for router in (control.router, games.router):
+        app.include_router(router, responses={"4XX": {"description": "`{error: {message}}` names the cause."}})
     for prefix in ("/v1", "/openai/v1"):
         app.include_router(openai_chat.router, prefix=prefix)
         app.include_router(openai_responses.router, prefix=prefix)

@@ -18,6 +18,7 @@ from engine.store.tables import BodyRow, EpisodeRow
 
 Result = Literal["success", "wrong", "unsupported", "invalid", "failure"]
 
+MAX_CLASSES = 20
 EPISODE = TypeAdapter(Episode)
 SEARCH = table("episode_search", column("rowid"), column("text"))
 
@@ -110,7 +111,8 @@ class Traces:
     def classes(self, run_id: str) -> list[str]:
         query = select(EpisodeRow.gold).filter_by(run_id=run_id, stage="base", split="probe").distinct()
         with self.engine.connect() as connection:
-            return sorted(connection.scalars(query))
+            found = sorted(connection.scalars(query.limit(MAX_CLASSES + 1)))
+        return found if len(found) <= MAX_CLASSES else []  # they are open answers
 
     def page(self, wanted: Filter, after: int = 0, limit: int = 200) -> list[Summary]:
         """In the order that they were played. `after` is the last id of the page before."""

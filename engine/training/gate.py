@@ -13,7 +13,7 @@ def compare(
     stage: Stage, new: Sequence[Episode], over: Stage, old: Sequence[Episode], names: Mapping[Stage, str] = NAMES
 ) -> Comparison:
     before = {episode.task.id: episode.outcome for episode in old}
-    pairs = [(e.task.answer, was, e.outcome) for e in new if e.outcome and (was := before.get(e.task.id))]
+    pairs = [(e.task.kind, was, e.outcome) for e in new if e.outcome and (was := before.get(e.task.id))]
     labels = [label for label, _, _ in pairs]
     gains = [now.success - was.success for _, was, now in pairs]
     worse = [now.bad - was.bad for _, was, now in pairs]

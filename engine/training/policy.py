@@ -10,10 +10,11 @@ import numpy as np
 
 from engine.chat.renderer import Renderer
 from engine.chat.transcript import Transcript
-from engine.envs.protocol import Policy, Reply, Tool
+from engine.envs.protocol import Judge, Policy, Reply, Tool
 from engine.episode import Message, Randomness, Turn
 from engine.model.draw import Request
 from engine.model.plain import PlainSampler
+from engine.model.rules import Rule
 from engine.model.sampler import Sampler
 from engine.training.model import Call
 
@@ -99,13 +100,15 @@ class ModelPolicy:
     randomness: Randomness
     watch: Watch | None = None
     lead: Lead | None = None
+    judge: Judge | None = None
+    rule: Rule | None = None  # that a reply is held to
     request: Request | None = None  # the latest
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
         schemas, renderer, watch = [tool.schema for tool in tools], self.transcript.renderer, self.watch
         ids = self.transcript.prompt(messages, schemas)
         limit = min(self.max_tokens, self.context - len(ids))
-        self.request = request = Request(ids, *self.seat, limit, self.random, self.randomness)
+        self.request = request = Request(ids, *self.seat, limit, self.random, self.randomness, self.rule)
 
         def show() -> None:
             if watch:
@@ -122,13 +125,19 @@ class ModelPolicy:
 
 
 class Spelled:
+    judge: Judge | None = None
+
     def __init__(self, script: Policy, renderer: Renderer) -> None:
         self.script = script
         self.transcript = Transcript(renderer)
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
         schemas = [tool.schema for tool in tools]
-        self.transcript.prompt(messages, schemas)
         reply = await self.script.reply(messages, tools)
-        self.transcript.record(reply.message, self.transcript.renderer.spell(reply.message, schemas), (), "stop")
+        # The replies that an imported conversation already holds are worth learning too.
+        first, talk = not self.transcript.turns, [*messages, reply.message]
+        for at in range(1 if first else len(messages), len(talk)):
+            if talk[at].role == "assistant":
+                self.transcript.prompt(talk[:at], schemas)
+                self.transcript.record(talk[at], self.transcript.renderer.spell(talk[at], schemas), (), "stop")
         return reply

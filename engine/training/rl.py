@@ -16,8 +16,8 @@ from engine.events import Episodes, Measured
 from engine.model.adapter import Adapter
 from engine.model.learner import Learner
 from engine.model.loss import Example
+from engine.order import balanced
 from engine.training.fit import Course, Position, fit, pace, spaced, update
-from engine.training.order import balanced
 from engine.training.rollouts import Group, Sampling, play
 from engine.training.run import Run
 from engine.training.scoreboard import answer_shares, graded

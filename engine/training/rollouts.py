@@ -18,6 +18,7 @@ from engine.model.sampler import Sampler
 from engine.model.tree import shared_length
 from engine.training.model import Model
 from engine.training.policy import Batcher, Fork, ModelPolicy, Spelled, Watch
+from engine.training.writer import Writer
 
 Group = list[Episode]
 
@@ -45,12 +46,13 @@ async def play(
 ) -> list[Group]:
     """A group of episodes for each task, in the tasks' order."""
     groups: dict[int, Group] = {}
+    judge = Writer(model).fill
 
     async def episode(batcher: Batcher, index: int, lane: int, member: int, fork: Fork | None = None) -> Episode:
         transcript = Transcript(model.renderer, sampling.version)
         random = np.random.default_rng([*sampling.seed, index, member])
         limits, randomness = (sampling.max_new_tokens, model.context), Randomness(sampling.temperature)
-        policy = ModelPolicy(batcher, transcript, (lane, member), *limits, random, randomness, watch, fork)
+        policy = ModelPolicy(batcher, transcript, (lane, member), *limits, random, randomness, watch, fork, judge)
         return replace(await env.run(tasks[index], policy), turns=tuple(transcript.turns))
 
     async def keep_busy(batcher: Batcher, lane: int, waiting: Iterator[int]) -> None:

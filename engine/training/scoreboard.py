@@ -32,18 +32,18 @@ def macro_f1(answers: Sequence[str], labels: Sequence[str]) -> float:
 def stage_score(episodes: Sequence[Episode], classes: Sequence[str]) -> StageScore:
     kept = graded(episodes)
     outcomes = [episode.outcome for episode in kept if episode.outcome]
-    labels, wins = [episode.task.answer for episode in kept], [episode.success for episode in kept]
+    labels, wins = [episode.task.kind for episode in kept], [episode.success for episode in kept]
     quotes = [outcome.citation.exact for outcome in outcomes if outcome.citation]
     answers = [outcome.answer for outcome in outcomes]
     must_cite = any(score.name == "grounded" for score in outcomes[0].scores)
+    kinds = classes or sorted(set(labels))
     metrics = {
         **({"exact_quotes": fmean(quotes)} if quotes else {}),
         **({"unsupported": fmean(outcome.unsupported for outcome in outcomes)} if must_cite else {}),
-        "accuracy": fmean(map(eq, answers, labels)),
-        "macro_f1": macro_f1(answers, labels),
+        **({"accuracy": fmean(map(eq, answers, labels)), "macro_f1": macro_f1(answers, labels)} if classes else {}),
         "invalid": fmean(outcome.invalid for outcome in outcomes),
         **answer_shares(kept, classes),
-        **{f"recall_{c}": fmean(e.success for e in kept if e.task.answer == c) for c in classes if c in labels},
+        **{f"recall_{c}": fmean(e.success for e in kept if e.task.kind == c) for c in kinds if c and c in labels},
         "reward": fmean(outcome.reward for outcome in outcomes),
         "failures": len(episodes) - len(kept),
     }

@@ -5,16 +5,18 @@ from dataclasses import replace
 from itertools import count, islice
 
 from engine.chat.transcript import sequences
-from engine.episode import Episode
+from engine.episode import Episode, Task
 from engine.errors import InputError
 from engine.events import Episodes, Logged, Measured
 from engine.model.adapter import Adapter
 from engine.model.learner import Learner
 from engine.model.loss import Example
+from engine.order import grouped, mixed
 from engine.training.fit import Course, Position, fit, pace, spaced, update
-from engine.training.order import grouped, mixed
 from engine.training.rollouts import demonstrate
 from engine.training.run import Run
+
+ALWAYS_SHOWN = 1000  # demonstrations that are spelled and stored, even if SFT will not get to them all
 
 
 def examples_of(demo: Episode, limit: int) -> list[Example]:
@@ -23,18 +25,22 @@ def examples_of(demo: Episode, limit: int) -> list[Example]:
     return [replace(example, ids=example.ids[: example.targets[-1] + 1]) for example in cut if example.targets]
 
 
-def in_order(demos: Sequence[Episode], seed: int) -> Iterator[Episode]:
+def in_order(tasks: Sequence[Task], seed: int) -> Iterator[Task]:
     """Endless. Demonstrations of one question stay together: their contrast teaches, and they share tokens."""
-    families = grouped(demos, lambda demo: demo.task.question)
+    families = grouped(tasks, lambda task: task.asked)
     for epoch in count():
-        for family in mixed(families, lambda family: family[0].task.answer, [seed, epoch]):
+        for family in mixed(families, lambda family: family[0].kind, [seed, epoch]):
             yield from family
 
 
 async def demonstrations(run: Run) -> list[Episode]:
     if not run.config.sft.enabled:
         return []
-    demos = [await demonstrate(run.model, run.env, task) for task in run.train if task.demo]
+    tasks, config = [task for task in run.train if task.demo], run.config.sft
+    if len(tasks) > (most := max(config.max_steps * config.batch_size, ALWAYS_SHOWN)):
+        run.emit(Logged(f"The pack has {len(tasks):,} demonstrations, and SFT draws on {most:,} of them."))
+        tasks = list(islice(in_order(tasks, run.config.seed), most))
+    demos = [await demonstrate(run.model, run.env, task) for task in tasks]
     if demos and not any(examples_of(demo, _limit(run)) for demo in demos):
         raise InputError(f"No demonstration reaches its answer within {_limit(run)} tokens. Raise sft.max_tokens.")
     return demos
@@ -47,7 +53,7 @@ def _limit(run: Run) -> int:
 async def train_sft(run: Run, adapter: Adapter, demos: Sequence[Episode]) -> Position:
     config = run.config.sft
     examples = {demo.task.id: examples_of(demo, _limit(run)) for demo in demos}
-    usable = [demo for demo in demos if examples[demo.task.id]]
+    usable = [demo.task for demo in demos if examples[demo.task.id]]
     answer_tokens = sum(len(turn.sampled) for demo in demos for turn in demo.turns)
     kept = sum(len(example.targets) for own in examples.values() for example in own) / answer_tokens
     run.emit(Episodes("sft", "train", 0, tuple(demos)))
@@ -61,7 +67,7 @@ async def train_sft(run: Run, adapter: Adapter, demos: Sequence[Episode]) -> Pos
     learner = await run.model.call(Learner, run.model.network, adapter, run.plan.batch_tokens)
 
     async def step(number: int) -> dict[str, float]:
-        batch = [example for demo in order[(number - 1) * size : number * size] for example in examples[demo.task.id]]
+        batch = [example for task in order[(number - 1) * size : number * size] for example in examples[task.id]]
         weight = 1 / sum(len(example.targets) for example in batch)
         batch = [replace(example, weight=weight) for example in batch]
         values = await update(run, learner, batch, config.learning_rate * pace(number, steps))

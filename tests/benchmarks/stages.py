@@ -13,7 +13,7 @@ from engine.chat.transcript import sequences
 from engine.config import make_config
 from engine.envs.registry import make_environment
 from engine.events import Measured
-from engine.training.order import mixed
+from engine.order import mixed
 
 DEMOS, TASKS = 16, 96
 

@@ -10,8 +10,8 @@ from engine.report import Report
 from engine.wording import scoreboard_table
 
 ABOUT = (
-    "Every stage answers the same probe tasks, which are never trained on. A task counts only with the right answer, "
-    "the right document and an exact quote. A stage is released only if its gain is too large to be chance."
+    "Every stage answers the same probe tasks, which are never trained on. In an evidence pack, a task counts only "
+    "with the right answer, document and quote. A stage is released only if its gain is too large to be chance."
 )
 
 

@@ -106,3 +106,18 @@ def test_the_wheel_runs_by_itself_and_shadows_no_package(tmp_path):
     where = {"cwd": tmp_path / "site", "env": {**os.environ, "LC_ALL": "C"}}  # -c puts the folder first on the path
     assert hone("pack", "check", "handbook", "--json", **where)["problems"] == []
     assert hone("runs", "--json", **where) == []
+
+
+def test_make_try_play_and_train_a_pack(tmp_path, model_folder):
+    (table := tmp_path / "sums.tsv").write_text("prompt\tcompletion\nTwo and two?\t4\nWhy?\t\n", encoding="utf-8")
+    assert "4<|im_end|>" in hone("pack", "import", table, "--dry-run", "--model", model_folder()).stdout
+    made = hone("pack", "import", table, "--name", "sums", "--json")
+    assert (made["name"], made["rows"], made["skipped"]) == ("sums", 1, [{"line": 3, "reason": "It has no answer."}])
+    assert hone("pack", "try", "sums", "It is 4.", "--json")["success"]
+    assert "split is empty" in hone("pack", "check", "sums", status=2).stderr
+
+    hone("pack", "simulator", "workflow")
+    assert "You cannot refund now" in hone("pack", "play", "workflow", input="refund\n").stdout
+    brief = {"sft.max_steps": 10, "rl.steps": 1, "rl.tasks_per_step": 2}
+    report = hone("train", "--pack", "workflow", "--model", model_folder(), *sets(brief), "--json")
+    assert (report["status"], report["scoreboard"]["rl"]["n"]) == ("finished", 60)

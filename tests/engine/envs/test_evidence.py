@@ -114,6 +114,8 @@ def test_a_broken_tool_or_grader_is_a_failure_that_is_counted_but_not_scored(env
 
 
 class Lazy:
+    judge = None
+
     """Searches as the expert does, then fills in a form from the result without judging it."""
 
     def __init__(self, task, form):

@@ -32,7 +32,7 @@ TASK = {"id": "new", "question": "Is there a moon base?", "answer": "insufficien
         ({**TASK, "answer": "yes"}, "needs the doc_id"),
         ({**TASK, "answer": "yes", "doc_id": "H0"}, "“H0”, which is not in corpus"),
         ({**TASK, "id": "probe-001"}, "same id"),
-        ({**TASK, "question": "x" * 9000}, "1 to 8000 characters"),
+        ({**TASK, "question": "x" * 200_001}, "1 to 200,000 characters"),
     ],
 )
 def test_a_broken_line_is_named(tiny_pack, line, message):
@@ -77,9 +77,11 @@ def test_missing_files_and_newer_formats_are_named(tiny_pack, home):
         read_pack(tiny_pack)
     (home / "packs" / "later").mkdir(parents=True)
     append(home / "packs" / "later", "dataset.json", {"format": 99})
-    assert {pack.name: "newer version" in pack.problem for pack in list_packs()} == {
-        "handbook": False,
-        "later": True,
-        "pubmedqa": False,
-        "pubmedqa-small": False,
-    }
+    assert [(pack.name, "newer version" in pack.problem) for pack in list_packs() if pack.problem] == [("later", True)]
+
+
+def test_a_long_template_does_not_make_its_questions_alike():
+    template = " ".join(f"word{n}" for n in range(60))
+    train = {f"t{n}": f"{template} item{n}" for n in range(40)}
+    assert find_overlap([train, {"new": f"{template} item99"}]) is None
+    assert find_overlap([train, {"again": f"{template.upper()} item7!"}]) == ("t7", "again")

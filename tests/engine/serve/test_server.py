@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from engine.errors import InputError
 from engine.events import Gated
+from engine.making.draft import save
+from engine.making.scenarios import simulator_draft
 from engine.model.network import Network
 from engine.model.sampler import Sampler
 from engine.report import Gate
@@ -149,3 +151,20 @@ def test_a_run_is_started_followed_served_and_cancelled(http, tiny_options, mode
     assert "handbook" in [pack["name"] for pack in http.get("/api/packs").json()]
     status = http.post("/api/models/download", json={"name": model}).json()["model"]
     assert (status["state"], status["serving_context"]) == ("installed", 4096)
+
+
+def test_a_simulator_is_reset_and_stepped(http):
+    task = save(simulator_draft("navigation"), "walk").splits["probe"][0]
+    assert http.post("/api/packs/walk/reset").status_code == 401
+    http.headers["authorization"] = f"Bearer {api_token()}"
+    first = http.post("/api/packs/walk/reset", json={"task": task.id}).json()
+    assert (first["observation"], first["done"]) == (task.question, False)
+    actions = ["jump", *task.answer.split(", "), "north"]
+    bad, *_, last, late = (http.post(f"/api/games/{first['id']}/step", json={"action": action}) for action in actions)
+    assert (bad.json()["reward"], last.json()["reward"], last.json()["success"], late.status_code) == (
+        -0.1,
+        0.98,
+        True,
+        409,
+    )
+    assert [http.post(f"/api/packs/{name}/reset").status_code for name in ("walk", "handbook")] == [200, 404]

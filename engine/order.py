@@ -19,6 +19,11 @@ def grouped(items: Sequence[T], key: Callable[[T], str]) -> list[list[T]]:
     return list(groups.values())
 
 
+def spread(items: Sequence[T], most: int) -> Sequence[T]:
+    """A sample from all along them."""
+    return items if len(items) <= most else [items[at * len(items) // most] for at in range(most)]
+
+
 def mixed(items: Sequence[T], key: Callable[[T], str], seed: Sequence[int]) -> list[T]:
     """A shuffle that spreads each kind evenly, so that no batch is all one class and drags the model towards it."""
     random = np.random.default_rng(seed)
@@ -38,6 +43,6 @@ def balanced(tasks: Sequence[Task], seed: int) -> Iterator[Task]:
             yield from (own[at] for at in np.random.default_rng([seed, number, epoch]).permutation(len(own)))
 
     for one_of_each in zip(
-        *(endless(*pair) for pair in enumerate(grouped(tasks, lambda task: task.answer))), strict=True
+        *(endless(*pair) for pair in enumerate(grouped(tasks, lambda task: task.kind))), strict=True
     ):
         yield from one_of_each

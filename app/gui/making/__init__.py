@@ -1,0 +1,1 @@
+"""The sheets in which a pack is made, reviewed, edited and played."""

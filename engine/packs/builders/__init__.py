@@ -1,0 +1,1 @@
+"""What recipes run: each builder gives a corpus and three splits."""
