@@ -20,10 +20,6 @@ def text(opening: str = "", most: int = 120, closing: str = "") -> Schema:
     return {"type": "string", "pattern": rf'^{opening}[^"\\\n{closing}]{{1,{most}}}{closing}$'}
 
 
-def several(item: Schema, least: int, most: int) -> Schema:
-    return {"type": "array", "items": item, "minItems": least, "maxItems": most}
-
-
 def shots(instructions: str, examples: Iterable[tuple[str, Any]], asked: str) -> list[Message]:
     """A small model follows examples far better than it follows instructions."""
     pairs = [

@@ -9,7 +9,7 @@ from engine.envs import answers
 from engine.episode import Task
 from engine.errors import InputError
 from engine.making.draft import Draft, Skipped, name_from
-from engine.making.forms import Fill, form, several, shots, text
+from engine.making.forms import Fill, form, shots, text
 from engine.making.importer import from_tasks
 from engine.making.scenarios import TEMPLATES, scenario_draft, simulator_draft
 from engine.packs.audit import audit
@@ -20,6 +20,7 @@ MAX_GOAL_CHARS = 500
 USUAL_EXAMPLES, LEAST_TASKS, BATCH, DESIGNS = 120, 24, 32, 8
 LEVELS = range(8)
 WORD = {"type": "string", "pattern": "^[a-z]{3,12}$"}
+STEP = {"enum": [1, 2]}
 Progress = Callable[[int, int], None]
 
 EXAMPLES = [
@@ -27,15 +28,17 @@ EXAMPLES = [
     ("Sort messages by urgency", {"question": "The server is down and nobody can log in.", "answer": "urgent"}),
     ("Convert hours to minutes", {"question": "How many minutes are in 3 hours?", "answer": "180"}),
 ]
-GREENHOUSE = "Keep a greenhouse comfortable"
-GREENHOUSE_RULES = {
-    "actions": [
-        {"name": "heat", "changes": "warmth", "by": 2},
-        {"name": "vent", "changes": "warmth", "by": -1},
-        {"name": "mist", "changes": "humidity", "by": 1},
-        {"name": "dry", "changes": "humidity", "by": -2},
-    ]
-}
+QUANTITIES = [
+    ("Keep a greenhouse comfortable", {"first": "warmth", "second": "humidity"}),
+    ("Drive a lorry safely", {"first": "speed", "second": "distance"}),
+    ("Run a small bakery", {"first": "flour", "second": "bread"}),
+]
+ACTIONS = [
+    ("warmth", {"raise": "heat", "raise_by": 2, "lower": "cool", "lower_by": 1}),
+    ("speed", {"raise": "accelerate", "raise_by": 1, "lower": "brake", "lower_by": 2}),
+    ("bread", {"raise": "bake", "raise_by": 1, "lower": "sell", "lower_by": 1}),
+]
+COPIED = {name for _, names in QUANTITIES for name in names.values()}
 HINTS = {
     "navigation": "navigate walk move grid maze robot route path reach go travel drive",
     "workflow": "tool order ticket step process customer refund support check approve workflow",
@@ -96,26 +99,26 @@ def blank_draft(**about: Any) -> Draft:
 
 async def _design(fill: Fill, goal: str, writer: str, seed: int) -> Draft | str:
     """Two quantities, and actions that change them. Each scenario asks for other levels."""
-    naming = shots(
-        "Name two quantities that matter in the task.", [(GREENHOUSE, {"first": "warmth", "second": "humidity"})], goal
-    )
+    naming = shots("Name two quantities that matter in the task.", QUANTITIES, goal)
     names = list((await fill(naming, form(first=WORD, second=WORD), [seed]) or {}).values())
-    if len(set(names)) < 2:
-        return "It did not name two quantities."
-    action = form(name=WORD, changes={"enum": names}, by={"enum": [-2, -1, 1, 2]})
-    example = (f"{GREENHOUSE}: warmth, humidity", GREENHOUSE_RULES)
-    acting = shots("Give actions that raise and lower each quantity.", [example], f"{goal}: {', '.join(names)}")
-    filled = await fill(acting, form(actions=several(action, 4, 4)), [seed]) or {"actions": []}
+    if len(set(names) - (COPIED - set(answers.words(goal)))) < 2:  # Hone's own example would be a template in disguise
+        return "It did not name two quantities of its own."
     # The model's words are only ever shown. Rules are written in Hone's own variables.
-    own = dict(zip(names, "ab", strict=True))
-    actions = {act["name"]: (own[act["changes"]], act["by"], act["changes"]) for act in filled["actions"]}
+    own, actions = dict(zip(names, "ab", strict=True)), {}
+    for name, variable in own.items():
+        acting = shots("Give a verb that raises the quantity, and one that lowers it.", ACTIONS, name)
+        if verbs := await fill(
+            acting, form(**{"raise": WORD, "raise_by": STEP, "lower": WORD, "lower_by": STEP}), [seed]
+        ):
+            for way, sign in (("raise", 1), ("lower", -1)):
+                actions[f"{verbs[way]} {name}"] = (variable, sign * verbs[f"{way}_by"], name)
     rules = {
         "state": {"a": 0, "b": 0, "a_wanted": 0, "b_wanted": 0},
         "observation": " ".join(
             f"{name.capitalize()} is {{{v}}}, and should be {{{v}_wanted}}." for name, v in own.items()
         ),
         "actions": [
-            {"name": name, "when": f"0 <= {v} + {by} < {len(LEVELS)}", "effects": {v: f"{v} + {by}"}, "reward": -0.02}
+            {"name": name, "when": f"0 <= {v} {by:+} < {len(LEVELS)}", "effects": {v: f"{v} {by:+}"}, "reward": -0.02}
             for name, (v, by, _) in actions.items()
         ],
         "endings": [{"when": "a == a_wanted and b == b_wanted", "success": True}],

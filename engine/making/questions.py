@@ -50,15 +50,19 @@ EXAMPLES = [
 
 
 def _spans(quote: str, question: str) -> list[str]:
-    """Runs of the quote's words that end in a word of substance, and tell the asker something new."""
+    """Runs of the quote's words that end where a phrase does, and tell the asker something new."""
     words = quote.split()
     asked, *stems = map(set, terms([question, *words]))
+    ends = [
+        own and (word[-1] in ".,;:)" or not following - asked)
+        for word, own, following in zip(words, stems, [*stems[1:], set()], strict=True)
+    ]
     return sorted(
         {
             " ".join(words[start:end]).strip('.,;:()"“”')
             for start in range(len(words))
             for end in range(start + 1, min(start + SPAN_WORDS, len(words)) + 1)
-            if stems[end - 1] and not asked & set().union(*stems[start:end])
+            if ends[end - 1] and not asked & set().union(*stems[start:end])
         }
     )
 

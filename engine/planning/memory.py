@@ -88,9 +88,9 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload)
     lanes = int(min(max(room / lane, 1), MAX_LANES))
     group_lanes = int(min(max(room / group_lane, 1), MAX_LANES, config.rl.tasks_per_step))
     group = work.own + (config.rl.group_size - 1) * work.sampled
-    batch = work.shared + max(
-        config.rl.tasks_per_step * group * config.rl.enabled, config.sft.batch_size * work.own * bool(work.demos)
-    )
+    # A batch is cut between groups where it can be, since a group shares its prompt.
+    groups = min(max((batch_tokens - work.shared) // group, 1), config.rl.tasks_per_step)
+    batch = work.shared + max(groups * group * config.rl.enabled, config.sft.batch_size * work.own * bool(work.demos))
     scoring = min(lanes, max(work.probe, work.checks)) * lane
     working = max(
         min(batch_tokens, batch) * cost.trained_token(episode), scoring, group_lanes * group_lane + cost.merged

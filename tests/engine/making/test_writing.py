@@ -10,7 +10,7 @@ from engine.errors import InputError
 from engine.making import goal, questions
 from engine.making.documents import read_documents
 from engine.making.draft import save
-from engine.making.forms import form, several, shots, text
+from engine.making.forms import form, shots, text
 from engine.packs.audit import audit
 from engine.packs.search import Index
 
@@ -85,9 +85,7 @@ def test_the_users_own_questions_are_tied_to_their_passages(index, tmp_path):
 def test_even_a_random_model_is_held_to_the_schema(load, kind):
     from engine.training.writer import Writer
 
-    schema = form(
-        ask=text("(Who|Why) ", 12, r"\?"), steps=several({"enum": [-1, "two words"]}, 1, 3), sure={"type": "boolean"}
-    )
+    schema = form(ask=text("(Who|Why) ", 12, r"\?"), steps={"enum": [-1, "two words"]}, sure={"type": "boolean"})
 
     async def fill():
         writer = Writer(load(kind))
@@ -102,11 +100,10 @@ def test_even_a_random_model_is_held_to_the_schema(load, kind):
 def test_a_goal_gives_demonstrations_or_a_simulator_and_otherwise_a_template():
     async def able(messages, schema, seed):
         [n], asked = seed, set(schema["properties"])
-        actions = [{"name": a, "changes": c, "by": b} for a, c, b in (("fill", "water", 1), ("feed", "food", 1))]
         forms = [
             {"question": f"Twice n{n}?", "answer": str(2 * n)},
             {"first": "water", "second": "food"},
-            {"actions": actions},
+            {"raise": "add", "raise_by": 1, "lower": "take", "lower_by": 2},
         ]
         return next(one for one in forms if set(one) == asked)
 
@@ -116,7 +113,10 @@ def test_a_goal_gives_demonstrations_or_a_simulator_and_otherwise_a_template():
     made = asyncio.run(goal.demonstrations(able, "Double it", "Writer-1", 40, quiet))
     assert (len(made.tasks), made.template, made.info.graders[0].kind) == (40, False, "numeric")
     made = asyncio.run(goal.simulator(able, "Tend a {pond}", "Writer-1", quiet))
-    assert (made.template, [action.name for action in made.info.simulator.actions]) == (False, ["fill", "feed"])
+    assert (made.template, [action.name for action in made.info.simulator.actions]) == (
+        False,
+        ["add water", "take water", "add food", "take food"],
+    )
     for made in (
         goal.demonstrations(stuck, "Double it", "W", 40, quiet),
         goal.simulator(stuck, "Walk a maze", "W", quiet),
