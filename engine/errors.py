@@ -1,5 +1,7 @@
 """Errors whose text is written for the user."""
 
+import errno
+
 
 class HoneError(Exception):
     """Something went wrong, and the message says what."""
@@ -17,4 +19,6 @@ def describe(error: BaseException) -> str:
     """One readable line for any error."""
     if isinstance(error, HoneError):
         return str(error)
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "disk is full" in str(error):  # SQLite's words
+        return "The disk is full. Make room and try again: what was saved before is safe."
     return f"Something went wrong: {type(error).__name__}: {error}".splitlines()[0]

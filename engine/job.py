@@ -4,19 +4,22 @@ import asyncio
 import time
 import traceback
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from engine import mac
 from engine.envs.registry import make_environment
 from engine.episode import STAGES, Episode, Stage
 from engine.errors import describe
 from engine.events import Activity, Downloading, Emit, Ended, Episodes, Event, Logged, Measured, Phase, Progress, Spent
 from engine.hub.download import download
 from engine.hub.files import ModelFiles, find_model
-from engine.manifest import Manifest, read_run_folder
+from engine.manifest import Manifest, prune, read_run_folder
 from engine.order import mixed
 from engine.paths import run_dir
 from engine.planning.duration import Forecast, phase_work, record_speed, tokens_per_second
+from engine.planning.memory import budget_gb
 from engine.rounds import probe_uses, same_starts
 from engine.sandbox.code import require_sandbox
 from engine.store.runs import Store
@@ -25,6 +28,8 @@ from engine.training.notices import Notices
 
 if TYPE_CHECKING:
     from engine.training.model import Call, Model
+
+STRAIN_SECONDS = 5
 
 T = TypeVar("T")
 Load = Callable[[ModelFiles, str], Awaitable["Model"]]
@@ -40,12 +45,19 @@ class Job:
         self._going = asyncio.Event()
         self._going.set()
         self._notices = Notices()
+        self._awake = ExitStack()
 
     async def run(self, turn: asyncio.Lock) -> None:
         try:
             self.emit(Activity("queued"))
             async with turn:
-                await self._work()
+                with self._awake:
+                    watching = asyncio.create_task(self._mind_the_machine())
+                    self._awake.enter_context(mac.awake())
+                    try:
+                        await self._work()
+                    finally:
+                        watching.cancel()
             ending = Ended("finished")
         except asyncio.CancelledError:
             ending = Ended("cancelled")
@@ -54,9 +66,13 @@ class Job:
             ending = Ended("failed", describe(error), traceback.format_exc())
         self._tick()
         try:
-            self.emit(self.spent)
-        finally:
+            with suppress(Exception):  # on a full disk the ending matters more
+                self.emit(self.spent)
             self.emit(ending)
+        except Exception as error:
+            self.error = self.error or error
+        else:
+            prune(self.run_id, ending.status)
 
     def pause(self, paused: bool) -> None:
         """The step in flight finishes; the next one waits."""
@@ -65,7 +81,28 @@ class Job:
         self._tick()
         self._since = None if paused else time.monotonic()
         (self._going.clear if paused else self._going.set)()
+        self._awake.close()  # a paused run lets the Mac sleep
+        if not paused:
+            self._awake.enter_context(mac.awake())
         self.emit(Activity("paused" if paused else "working"))
+
+    async def _mind_the_machine(self) -> None:
+        """Pauses while the machine is in trouble. The user's own pause stays, and their Continue is obeyed."""
+        before, ours = "", False
+        while True:
+            await asyncio.sleep(STRAIN_SECONDS)
+            ours &= not self._going.is_set()
+            if (trouble := mac.strain()) and not before and self._since is not None:
+                from engine.model.device import give_back_memory
+
+                self.emit(Logged(f"Paused, because {trouble}. It goes on by itself when that has passed.", notice=True))
+                self.pause(ours := True)
+                before = trouble
+                await self._call(give_back_memory)
+            elif not trouble:
+                if ours:
+                    self.pause(False)
+                before = ""
 
     def emit(self, event: Event) -> None:
         self._emit(event)
@@ -88,7 +125,7 @@ class Job:
         model = await self.load(files, config.weights)
         env = await asyncio.to_thread(make_environment, pack, config.episode)
 
-        from engine.model.device import take_peak_gb  # MLX and transformers are in by now
+        from engine.model.device import cap_memory, take_peak_gb  # MLX and transformers are in by now
         from engine.training.pipeline import pipeline
         from engine.training.run import Run
 
@@ -114,14 +151,14 @@ class Job:
         )
         scored = {stage: self._probe(self.run_id, stage) for stage in STAGES}
         scored["base"] = scored["base"] or self._borrow_base(manifest)
+        await self._call(cap_memory, max(budget_gb(manifest.hardware, config), manifest.plan.peak_gb))
         take_peak_gb()
         self._since = started
         self.emit(Activity("working"))
         await pipeline(run, pack.splits["probe"], scored, probe_uses(self.store, self.run_id, manifest))
-        for checkpoint in run.folder.glob("*-checkpoint.safetensors"):
-            checkpoint.unlink()
         if config.weights == "auto" and (not config.rl.enabled or self.spent.rl_steps_done == config.rl.steps):
-            record_speed(files.name, self._forecast.total / self.spent.seconds)
+            with suppress(OSError):  # the run is no worse for it
+                record_speed(files.name, self._forecast.total / self.spent.seconds)
 
     def _probe(self, run_id: str, stage: Stage) -> list[Episode]:
         return [trace.episode for trace in self.store.traces.each(Filter(run_id, stage, "probe"))]

@@ -63,6 +63,13 @@ def create_run_folder(run_id: str, ready: Ready) -> None:
         file.write(manifest.model_dump_json(indent=2).encode())
 
 
+def prune(run_id: str, status: str) -> None:
+    """Half-written files go, and a finished run's checkpoints. Adapters never do."""
+    for pattern in ("**/.*.partial", *["*-checkpoint.safetensors"] * (status == "finished")):
+        for path in run_dir(run_id).glob(pattern):
+            path.unlink(missing_ok=True)
+
+
 def read_manifest(run_id: str) -> Manifest:
     path = run_dir(run_id) / "manifest.json"
     try:

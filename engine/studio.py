@@ -1,6 +1,7 @@
 """What the window and the command line can ask for. Every coroutine here runs on the runtime's loop."""
 
 import asyncio
+import shutil
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -9,14 +10,15 @@ from weakref import WeakValueDictionary
 
 from engine.candidate import is_trained, resolve
 from engine.config import RunConfig
-from engine.errors import InputError
+from engine.errors import HoneError, InputError, describe
 from engine.events import Event, Listener
 from engine.hub.catalogue import Entry, catalogue
 from engine.hub.download import download
 from engine.hub.files import ModelFiles
 from engine.job import Job
-from engine.manifest import create_run_folder
+from engine.manifest import create_run_folder, prune
 from engine.packs.library import Listing, list_packs
+from engine.paths import run_dir
 from engine.planning.machine import Machine, detect
 from engine.planning.preflight import Preflight, Ready, check_machine, preflight
 from engine.report import Report
@@ -68,9 +70,25 @@ class Studio:
         """Queues a run, and gives its id."""
         run_id = new_run_id()
         lock = claim(run_id)
-        create_run_folder(run_id, ready)
-        self.store.create(run_id, ready.config, ready.pack.info.name, ready.start.round if ready.start else 1)
+        try:
+            create_run_folder(run_id, ready)
+            self.store.create(run_id, ready.config, ready.pack.info.name, ready.start.round if ready.start else 1)
+        except Exception as error:
+            lock.release()
+            shutil.rmtree(run_dir(run_id), ignore_errors=True)
+            raise HoneError(describe(error)) from error
         return await self._launch(run_id, lock.release)
+
+    async def recover(self) -> list[Report]:
+        """The runs that a crash cut short, newest first. One just after a run's end may have left its checkpoints."""
+
+        def look() -> list[Report]:
+            reports = self.store.reports()
+            for report in (report for report in reports if report.status == "finished"):
+                prune(report.id, report.status)
+            return [report for report in reports if report.status == "interrupted"]
+
+        return await asyncio.to_thread(look)
 
     async def resume(self, run_id: str) -> str:
         report = self.store.report(run_id)
@@ -84,8 +102,9 @@ class Studio:
         if run_id in self._jobs:
             job, task = self._jobs[run_id]
             await asyncio.shield(task)
-            if isinstance(job.error, InputError):
-                raise job.error
+            # If not even its failure could be stored, the report would not say why it ended.
+            if job.error and (isinstance(job.error, InputError) or not self.store.report(run_id).error):
+                raise job.error if isinstance(job.error, HoneError) else HoneError(describe(job.error))
         return self.store.report(run_id)
 
     async def pause(self, run_id: str, paused: bool) -> None:

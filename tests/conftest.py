@@ -13,6 +13,7 @@ from engine.config import EpisodeConfig, make_config
 from engine.envs.registry import make_environment
 from engine.packs.library import load_pack
 from engine.runtime import Runtime
+from engine.selfcheck import samples
 from engine.store.runs import Store
 from engine.studio import Studio
 from tests import tiny
@@ -46,6 +47,8 @@ def model_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def load(model_folder):
     """A model whose jobs run at once, on the test's own thread."""
+    import mlx.core as mx
+
     from engine.chat.renderer import Renderer
     from engine.model.network import Network
     from engine.training.model import Model
@@ -57,7 +60,7 @@ def load(model_folder):
     def load(kind="llama", four_bit=False):
         network = Network(model_folder(kind), four_bit)
         if not four_bit:  # so that the tolerances hold on a GPU too
-            network.model.set_dtype(tiny.mx.float32)
+            network.model.set_dtype(mx.float32)
         return Model(network, Renderer(network.tokenizer), call, call, 4096)
 
     return load
@@ -75,22 +78,12 @@ def env(handbook):
 
 @pytest.fixture
 def tiny_pack(tmp_path):
-    return tiny.make_pack(tmp_path / "tiny")
+    return samples.make_pack(tmp_path / "tiny")
 
 
 @pytest.fixture
 def tiny_options(model_folder, tiny_pack):
-    """A whole run in a few seconds. SFT learns the form just well enough for RL's rewards to differ."""
-    return {
-        "pack": str(tiny_pack),
-        "model": str(model_folder()),
-        "episode.max_new_tokens": 24,
-        "sft.epochs": 20,
-        "sft.learning_rate": 1e-2,
-        "rl.steps": 3,
-        "rl.tasks_per_step": 3,
-        "rl.forks": 0,
-    }
+    return {"pack": str(tiny_pack), "model": str(model_folder()), **samples.OPTIONS}
 
 
 @pytest.fixture

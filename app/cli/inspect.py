@@ -65,17 +65,29 @@ def traces(
         say(f"{len(shown)} of {store.traces.count(wanted):,} episodes.")
 
 
-def doctor(as_json: Json = False) -> None:
+def doctor(
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Also prove each part on this device, with a tiny model.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Check that this machine can train. Exits 2 if it cannot."""
-    from app.cli.views import show_checks
+    from app.cli.views import progress_bars, show_checks
     from engine.planning.preflight import check_up
+    from engine.selfcheck.diagnosis import TOTAL, diagnose
 
-    with open_studio() as studio:
-        result = check_up(studio.runtime.submit(studio.machine()).result())
+    with open_studio() as studio, progress_bars() as bars:
+        machine = studio.runtime.submit(studio.machine()).result()
+        result, saved = check_up(machine), None
+        if deep:
+            bar = bars.add_task("Self-check", total=TOTAL, note="")
+            saved = studio.runtime.submit(diagnose(machine, result, lambda _: bars.advance(bar))).result()
     if as_json:
-        say_json({"checks": result.checks})
+        say_json({"checks": result.checks, **({"diagnostics": saved} if saved else {})})
     else:
         show_checks(result.checks)
+        if saved:
+            say(f"\nSaved as {saved}, which holds none of your data.")
     result.refuse_failures()
 
 

@@ -55,7 +55,7 @@ def main() -> None:
     try:
         cli()
     except Exception as error:
-        if not isinstance(error, HoneError | OSError):
+        if not isinstance(error, HoneError | OSError) and "disk is full" not in str(error):
             raise
         say_error(describe(error))
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -44,6 +44,14 @@ class Live:
     progress: events.Progress | None = None
     download: events.Downloading | None = None
 
+    @property
+    def badge(self) -> str:
+        """For the Dock icon: the time left."""
+        if self.state != "working" or not self.progress:
+            return "‖" if self.state == "paused" else "…"
+        minutes = max(round(self.progress.seconds_left / 60), 1)
+        return f"{minutes} min" if minutes < 100 else f"{round(minutes / 60)} h"
+
     def __str__(self) -> str:
         if self.state == "downloading" and self.download:
             return f"Downloading the model, {self.download.done / self.download.total:.0%}"

@@ -48,10 +48,14 @@ def inform(parent: QWidget, heading: str, message: str) -> None:
     present(box)
 
 
-def confirm(parent: QWidget, question: str, effect: str, verb: str, then: Callable[[], Any]) -> None:
-    box = _message(parent, QMessageBox.Icon.Warning, question, effect)
-    box.addButton(verb, Role.DestructiveRole).clicked.connect(lambda: then())
-    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+def confirm(
+    parent: QWidget, question: str, effect: str, verb: str, then: Callable[[], Any], harmless: bool = False
+) -> None:
+    box = _message(parent, QMessageBox.Icon.Question if harmless else QMessageBox.Icon.Warning, question, effect)
+    go = box.addButton(verb, Role.AcceptRole if harmless else Role.DestructiveRole)
+    go.clicked.connect(lambda: then())
+    cancel = box.addButton(QMessageBox.StandardButton.Cancel)
+    box.setDefaultButton(go if harmless else cancel)
     present(box)
 
 

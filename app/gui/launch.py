@@ -4,8 +4,10 @@ import hashlib
 import os
 import signal
 import sys
+from pathlib import Path
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QEvent, Qt, QTimer, Signal
+from PySide6.QtGui import QFileOpenEvent
 from PySide6.QtNetwork import QLocalServer, QLocalSocket
 from PySide6.QtWidgets import QApplication
 
@@ -18,10 +20,19 @@ from engine.paths import data_dir
 SWITCH_SECONDS = 0.001  # the model thread hands the interpreter back sooner, so the window stays fluid
 
 
+class Application(QApplication):
+    opened = Signal(Path)  # a document, by a double click in the Finder or a drop on the Dock icon
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QFileOpenEvent):
+            self.opened.emit(Path(event.file()))
+        return super().event(event)
+
+
 def launch() -> int:
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise InputError("There is no display to open the window on. `hone train` does the same work in a terminal.")
-    app = having(QApplication(["Hone"]), applicationName="Hone", quitOnLastWindowClosed=False)
+    app = having(Application(["Hone"]), applicationName="Hone", quitOnLastWindowClosed=False)
     name = "hone-" + hashlib.sha256(bytes(data_dir())).hexdigest()[:16]
     first = QLocalSocket()
     first.connectToServer(name)
@@ -44,6 +55,7 @@ def launch() -> int:
 
     server.newConnection.connect(second_launch)
     app.applicationStateChanged.connect(dock_click)
+    app.opened.connect(window.open_path)
     app.aboutToQuit.connect(window.shut_down)
     sys.excepthook = lambda _, error, __: window.bridge.failed.emit(error)
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -54,6 +54,7 @@ def add_menus(window: "Window", pages: Iterable[str]) -> None:
     _add(windows, "Minimize", partial(_to_front_window, "showMinimized"), "Ctrl+M")
     _add(windows, "Hone", window.bring_forward, "Ctrl+0")
     _add(windows, "Playground", window.open_playground, "Ctrl+Shift+G")
+    _add(about, "Run the Self-Check…", window.self_check)
     _add(about, "About Hone", partial(dialogs.show_about, window), role=Role.AboutRole)
 
     def enable() -> None:

@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtWidgets import QDialog, QDoubleSpinBox, QFormLayout
+from PySide6.QtWidgets import QCheckBox, QDialog, QDoubleSpinBox, QFormLayout
 
 from app.gui import dialogs
 from app.gui.widgets.basics import button, having, label, row
+from engine import mac
 from engine.paths import data_dir
 from engine.settings import Settings, change_settings, load_settings
 
@@ -46,6 +47,11 @@ class SettingsDialog(QDialog):
         form.addRow("", label("HONE_HOME sets this." if self.pinned else MOVING, "muted", 0.9))
         form.addRow("Memory cap", row(self.cap, None))
         form.addRow("", label(CAP, "muted", 0.9))
+        self.login = having(QCheckBox("Open Hone at login"), accessibleName="Open at login")
+        form.addRow("", self.login)
+        self.login.hide()
+        self.login.clicked.connect(self._set_login)
+        window.bridge.read(lambda _: mac.opens_at_login(), self._show_login)
         form.addRow(row(None, done))
         self.cap.valueChanged.connect(lambda value: self._change(memory_gb=value))
         window.bridge.read(lambda _: load_settings(), self._show)
@@ -55,6 +61,17 @@ class SettingsDialog(QDialog):
         self.cap.blockSignals(True)
         self.cap.setValue(settings.memory_gb)
         self.cap.blockSignals(False)
+
+    def _show_login(self, opens: bool | None) -> None:
+        having(self.login, visible=opens is not None, checked=bool(opens))
+
+    def _set_login(self, wanted: bool) -> None:
+        def change(_: object) -> bool | None:
+            mac.open_at_login(wanted)
+            return mac.opens_at_login()
+
+        self.login.setChecked(not wanted)  # until macOS has agreed
+        self.app.bridge.read(change, self._show_login)
 
     def _change(self, **changes: Any) -> None:
         async def change(_: object) -> Settings:  # on the engine's loop, so that quick changes are saved in order

@@ -15,7 +15,7 @@ from app.gui.menus import add_menus
 from app.gui.serving import Serving
 from app.gui.tray import Tray
 from app.gui.widgets.basics import delayed, having, holder, row
-from engine import events
+from engine import events, mac
 from engine.episode import Split, Stage
 from engine.report import Report
 from engine.settings import home
@@ -67,6 +67,7 @@ class Window(QMainWindow):
         bridge.run_event.connect(self._hear)
         bridge.runs_changed.connect(self._list_runs)
         self._list_runs()
+        bridge.ask(lambda studio: studio.recover(), self._offer_to_resume)
 
     def page(self, name: str) -> Any:
         if name not in self.built:
@@ -106,6 +107,9 @@ class Window(QMainWindow):
         if "settings" not in self.built:
             self.built["settings"] = import_module("app.gui.settings").SettingsDialog(self)
         self.built["settings"].open()
+
+    def self_check(self) -> None:
+        import_module("app.gui.self_check").SelfCheck(self)
 
     def open_path(self, path: Path) -> None:
         """A pack, or something to make one from."""
@@ -177,6 +181,19 @@ class Window(QMainWindow):
         for at, (_, icon) in enumerate(PAGES.values()):
             self.sidebar.item(at).setIcon(theme.glyph(icon, "accent"))
 
+    def _offer_to_resume(self, runs: list[Report]) -> None:
+        """Once for each crash. After that, the run's own page has Resume."""
+        if runs and self.remembered.value("offered") != (crash := f"{runs[0].id} {runs[0].seconds}"):
+            self.remembered.setValue("offered", crash)
+            dialogs.confirm(
+                self,
+                f"Resume “{runs[0].name}”?",
+                "It was training when Hone last stopped unexpectedly. It carries on from its last checkpoint.",
+                "Resume",
+                lambda: (self.resume(runs[0].id), self.open("Run", runs[0].id)),
+                harmless=True,
+            )
+
     def _list_runs(self) -> None:
         def show(runs: list[Report]) -> None:
             self.runs = runs
@@ -202,6 +219,8 @@ class Window(QMainWindow):
         self.bridge.read(lambda studio: studio.store.reports(), compare)
 
     def _hear(self, _: str, event: events.Event) -> None:
+        if isinstance(event, events.Progress | events.Activity | events.Ended):
+            mac.show_on_dock(next((live.badge for live in self.bridge.live.values()), ""))
         if isinstance(event, events.Ended):
             if event.status == "failed":
                 dialogs.show_error(self, "The run stopped.", event.error, event.details)

@@ -94,6 +94,13 @@ def save(draft: Draft, name: str, replacing: bool = False) -> Pack:
     return Pack(pack.info, folder, pack.digest, pack.corpus, pack.splits)
 
 
+def save_copy(pack: Pack, folder: Path) -> None:
+    """To send to someone. The Finder shows a folder named *.honepack as one document."""
+    if folder.exists() and not (folder / "dataset.json").is_file():
+        raise InputError(f"{folder} is there already, and is not a pack.")
+    write_pack(folder, pack.info, pack.corpus, pack.splits)
+
+
 def remove(name: str) -> None:
     """Runs keep their own copies."""
     if not (folder := folder_for(name, replacing=True)).is_dir():

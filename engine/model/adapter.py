@@ -1,11 +1,15 @@
 """A LoRA adapter: plain arrays, kept apart from the base weights and saved in mlx-lm's format."""
 
+import io
 import json
+import zlib
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
+import numpy as np
 
 from engine.errors import HoneError
 from engine.files import atomic
@@ -37,7 +41,7 @@ def save_adapter(adapter: Adapter, folder: Path, base: str) -> None:
     with atomic(folder / CONFIG) as file:
         file.write(json.dumps(config, indent=2).encode())
     with atomic(folder / WEIGHTS) as file:
-        mx.save_safetensors(file, adapter.weights)
+        file.write(packed(adapter.weights))
 
 
 def load_adapter(folder: Path) -> Adapter:
@@ -48,7 +52,21 @@ def load_adapter(folder: Path) -> Adapter:
         raise HoneError(f"Cannot read the adapter in {folder}: {error}") from error
 
 
+def _checksum(arrays: Weights) -> str:
+    return str(
+        reduce(lambda crc, name: zlib.crc32(np.array(arrays[name].flatten().view(mx.uint8)), crc), sorted(arrays), 0)
+    )
+
+
+def packed(arrays: Weights, **metadata: str) -> memoryview:
+    """In memory, since MLX would lose the cause of a failed write. The format alone does not notice damaged numbers."""
+    mx.save_safetensors(buffer := io.BytesIO(), arrays, {**metadata, "crc32": _checksum(arrays)})
+    return buffer.getbuffer()
+
+
 def load_arrays(path: Path) -> tuple[Weights, dict[str, str]]:
     loaded: Any = mx.load(str(path), return_metadata=True)
     mx.eval(loaded[0])  # loading is lazy, and the file may be replaced later
+    if "crc32" in loaded[1] and loaded[1]["crc32"] != _checksum(loaded[0]):
+        raise ValueError("it is damaged, and its checksum differs")
     return loaded

@@ -29,6 +29,15 @@ def gflops() -> float:
     return 2 * size**3 / best / 1e9
 
 
+def cap_memory(gb: float) -> None:
+    """MLX's own limit is nearly all of the machine. Past this one it waits for work in flight before it takes more."""
+    mx.set_memory_limit(int(gb * 1e9))
+
+
+def give_back_memory() -> None:
+    mx.clear_cache()
+
+
 def is_out_of_memory(error: Exception) -> bool:
     """MLX has no exception for it. These are the words of its allocators, and of Metal's and CUDA's drivers."""
     return isinstance(error, MemoryError) or bool(re.search(r"malloc\]|Insufficient Memory|out of memory", str(error)))

@@ -11,9 +11,9 @@ import mlx.optimizers as optim
 import numpy as np
 
 from engine.config import RlConfig
-from engine.errors import Diverged, HoneError
+from engine.errors import Diverged
 from engine.files import atomic
-from engine.model.adapter import Adapter, Weights, load_arrays
+from engine.model.adapter import Adapter, Weights, load_arrays, packed
 from engine.model.frozen import FrozenStates
 from engine.model.gradient import plain_gradient, tree_gradient
 from engine.model.loss import STATS, Example
@@ -71,14 +71,16 @@ class Learner:
         state = self.optimizer.state
         return {**self.adapter.weights, **state["flat"], "step": state["step"]}
 
-    def restore(self, path: Path) -> str:
+    def restore(self, path: Path) -> str | None:
+        """The position that was saved with it. If the file is damaged, nothing changes."""
         try:
             arrays, metadata = load_arrays(path)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise HoneError(f"The checkpoint {path} is damaged. Delete it to start this stage again.") from error
-        self.adapter = replace(self.adapter, weights={name: arrays[name] for name in self.adapter.weights})
-        self.optimizer.state.update(step=arrays["step"], flat={moment: arrays[moment] for moment in "mv"})
-        return metadata["position"]
+            weights, position = {name: arrays[name] for name in self.adapter.weights}, metadata["position"]
+            self.optimizer.state.update(step=arrays["step"], flat={moment: arrays[moment] for moment in "mv"})
+        except (ValueError, RuntimeError, KeyError):
+            return None
+        self.adapter = replace(self.adapter, weights=weights)
+        return position
 
 
 def _flat(weights: Weights) -> mx.array:
@@ -95,4 +97,4 @@ def _shaped(flat: mx.array, like: Weights) -> Weights:
 def save_checkpoint(path: Path, snapshot: Weights, position: str) -> None:
     """One file, so that the weights and the position can never disagree."""
     with atomic(path) as file:
-        mx.save_safetensors(file, snapshot, {"position": position})
+        file.write(packed(snapshot, position=position))

@@ -24,6 +24,7 @@ from engine.planning.duration import phase_work, tokens_per_second, within_budge
 from engine.planning.machine import Machine
 from engine.planning.memory import USABLE, Plan, budget_gb, make_plan
 from engine.planning.workload import Workload, measure_workload, reply_tokens
+from engine.sandbox.code import sandbox_problem
 from engine.wording import duration
 
 MIN_GFLOPS = 12  # the reference BLAS reaches 3; OpenBLAS on one old core, 20
@@ -107,6 +108,7 @@ def check_up(machine: Machine) -> Preflight:
     small = f"{machine.memory_gb:.1f} GB is tight even for the smallest model. Set lora.layers to train fewer blocks."
     result.add("Memory", f"{machine.memory_gb:.0f} GB.", warn=small if machine.memory_gb < 4 else None)
     check_disk(result)
+    result.add("Sandbox", "Code that a model writes can be confined.", warn=sandbox_problem() or None)
     result.add("Data folder", str(data_dir()))
     result.add("Default model", machine.default_model)
     return result

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,7 @@ from typing import Any, Self
 
 import psutil
 
+from engine.mac import app_contents
 from engine.sandbox import bubblewrap, seatbelt
 
 WALL = 3  # times the processor limit, so that a busy machine does not fail a right answer
@@ -36,7 +36,7 @@ class Limits:
 @cache
 def _interpreter() -> Path:
     """The real one: a framework's or a virtual environment's `python` only leads to it. In the app, that is all."""
-    return Path(sys.executable if hasattr(sys, "frozen") else psutil.Process().exe()).resolve()
+    return Path(sys.executable if app_contents() else psutil.Process().exe()).resolve()
 
 
 class Box(ExitStack):
@@ -57,11 +57,11 @@ class Box(ExitStack):
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="hone-"))).resolve()
         given, self._output, self._verdict, rules = (self.enter_context(tempfile.TemporaryFile()) for _ in range(4))  # noqa: SIM115
         home = Path(sys.base_prefix).resolve()
-        sites = [Path(sysconfig.get_path("purelib")).resolve()] if self.packages else []
+        sites = [Path(psutil.__file__).resolve().parents[1]] if self.packages else []
         about = {"limits": vars(self.limits), "pipes": self.pipes, "sites": list(map(str, sites))}
         given.write(json.dumps({**self.job, **about}).encode())
         given.seek(0)
-        readable = [home.parent if hasattr(sys, "frozen") else home, _interpreter(), *sites]
+        readable = [(app_contents() or home).resolve(), _interpreter(), *sites]
         if sys.platform == "darwin":
             program, *prefix = seatbelt.prefix(self.scratch, readable)
         else:

@@ -138,7 +138,7 @@ def tests(job: dict[str, Any], conclude: Callable[..., NoReturn]) -> None:
         for name, test in list(scope.items()):
             if name.startswith("test") and isinstance(test, types.FunctionType):
                 test()
-            elif isinstance(test, type) and "TestCase" in [kind.__name__ for kind in test.__mro__[1:]]:
+            elif isinstance(test, type) and test.__module__ == "tests" and hasattr(test, "assertEqual"):
                 import_module("unittest").defaultTestLoader.loadTestsFromTestCase(test).debug()
     except BaseException as error:
         at, trace = "", error.__traceback__

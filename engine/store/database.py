@@ -46,8 +46,10 @@ def _upgrade(engine: Engine, path: Path, current: str | None) -> None:
     from alembic.config import Config
 
     with engine.connect() as connection:
-        if current and not (backup := path.with_suffix(f".{current}.backup")).exists():
-            connection.exec_driver_sql("VACUUM INTO ?", (str(backup),))
+        if current:  # aside first, so that a crash cannot leave half a backup
+            (partial := path.with_suffix(".partial")).unlink(missing_ok=True)
+            connection.exec_driver_sql("VACUUM INTO ?", (str(partial),))
+            partial.replace(path.with_suffix(f".{current}.backup"))
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         connection.exec_driver_sql("BEGIN")  # sqlite3 would otherwise commit each CREATE on its own
         config = Config(attributes={"connection": connection})

@@ -76,8 +76,10 @@ async def fit(run: Run, learner: Learner, course: Course) -> Position:
     """Leaves the best adapter in the run's folder, if any step was checked."""
     call, path = run.model.call, run.folder / f"{course.stage}-checkpoint.safetensors"
     position = Position()
-    if path.exists():
-        position = Position.model_validate_json(await call(learner.restore, path))
+    if path.exists() and (stored := await call(learner.restore, path)):
+        position = Position.model_validate_json(stored)
+    elif path.exists():  # the same seed leads to the same place
+        run.emit(Logged(f"The checkpoint was damaged, so {STAGE_NAMES[course.stage]} starts again.", notice=True))
     snapshot, saved = await call(learner.snapshot), time.monotonic()
     try:
         run.progress(course.stage, position.step, course.steps)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QGridLayout, QWidget
 
-from app.gui.making.sheet import Sheet, text_box
 from app.gui.widgets.basics import button, having, label
+from app.gui.widgets.sheet import Sheet, text_box
 from engine.episode import Task
 from engine.expressions import BadExpression
 from engine.packs.pack import PackInfo

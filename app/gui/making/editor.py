@@ -12,9 +12,9 @@ from app.gui import dialogs
 from app.gui.making.console import Console
 from app.gui.making.graders import GradersTab
 from app.gui.making.items import ItemsTab
-from app.gui.making.sheet import Sheet, form, text_box, typed
 from app.gui.widgets.basics import button, choice, column, field, having, holder, label, narrow, refill, row
 from app.gui.widgets.rows import Column, Rows
+from app.gui.widgets.sheet import Sheet, form, text_box, typed
 from engine.errors import InputError
 from engine.making.draft import Draft, save
 from engine.making.importer import import_file
@@ -65,9 +65,9 @@ class PackEditor(Sheet):
         }
         for name, page in self.pages.items():
             self.tabs.addTab(page, name)
-        self.resize(min(1000, window.width() - 40), min(720, window.height() - 40))
         self.lay_out(form({"Name": self.name}), self.mapping, self.notes, self.tabs, grow=self.tabs)
         self.show_draft(draft)
+        self.resize(min(1000, window.width() - 40), min(720, window.height() - 40))
         self.tabs.setCurrentIndex(0 if draft.info.simulator else 1)
         self.changed = not (table or existing or draft.info.simulator) and bool(draft.tasks)  # a model's work
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QMenu, QPushButton, QWidget
 
-from app.gui.making.sheet import form, text_box, typed
 from app.gui.widgets.basics import button, column, having, holder, label, row, split
 from app.gui.widgets.episodes import EpisodeView
 from app.gui.widgets.rows import Column, Rows
+from app.gui.widgets.sheet import form, text_box, typed
 from engine import authoring
 from engine.errors import InputError, describe
 from engine.packs.grader import KINDS, Grader, Kind

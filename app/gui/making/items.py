@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from PySide6.QtGui import QColor, QTextCharFormat
 from PySide6.QtWidgets import QWidget
 
-from app.gui.making.sheet import form, text_box, typed
 from app.gui.theme import colours
 from app.gui.widgets.basics import button, column, delayed, field, having, holder, label, row, split
 from app.gui.widgets.rows import Column, Rows
+from app.gui.widgets.sheet import form, text_box, typed
 from engine import authoring
 from engine.episode import Task
 from engine.errors import describe
@@ -51,7 +51,7 @@ class ItemsTab(QWidget):
         self.editor, self.documents = editor, documents
         self.table = Rows("Documents" if documents else "Tasks", DOCUMENTS if documents else TASKS, several=True)
         names = {"title": "Title", "text": "Text"} if documents else TASK_FIELDS
-        self.boxes = {key: having(text_box(name), minimumHeight=28) for key, name in names.items()}
+        self.boxes = {key: text_box(name) for key, name in names.items()}
         self.form = form({names[key]: box for key, box in self.boxes.items()})
         self.text = having(text_box("Training text"), readOnly=True, objectName="reader")
         self.search, self.count = field("Search"), label(kind="muted")

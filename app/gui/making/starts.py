@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QSpinBox
 
 from app.gui import dialogs
 from app.gui.making.editor import PackEditor
-from app.gui.making.sheet import Sheet, form
 from app.gui.widgets.basics import button, choice, field, having, holder, label, narrow, refill, row
+from app.gui.widgets.sheet import Sheet, form
 from engine import authoring
 from engine.making import goal, questions, tables
 from engine.making.draft import Draft

@@ -29,7 +29,7 @@ from app.gui.widgets.basics import (
 from app.gui.widgets.rows import Column, Rows
 from engine.episode import SPLITS, Task
 from engine.errors import describe
-from engine.making.draft import remove
+from engine.making.draft import remove, save_copy
 from engine.making.goal import blank_draft
 from engine.making.scenarios import TEMPLATES
 from engine.packs.audit import Audit, audit
@@ -64,6 +64,7 @@ class PacksPage(Page):
         self.new = having(QPushButton("New Pack"), accessibleName="New pack", menu=self._ways())
         self.edit = button("Edit…", lambda: starts.edit(window, self.menu.currentData(), self._is_own()))
         self.play, self.check = button("Play…", self._play), button("Check", self._check)
+        self.copy = button("Save a Copy…", self._copy)
         self.delete, self.verdict = button("Delete…", self._delete), label(kind="muted")
         self.about, self.credit, self.meaning = label(bold=True), label(kind="muted"), label(kind="muted")
         self.parts = having(QTabBar(), accessibleName="Parts of the pack", drawBase=False, expanding=False)
@@ -82,7 +83,7 @@ class PacksPage(Page):
         about = card(
             self.about,
             self.credit,
-            row(self.verdict, self.play, self.check, self.edit, self.delete, grow=self.verdict),
+            row(self.verdict, self.play, self.check, self.edit, self.copy, self.delete, grow=self.verdict),
             spacing=4,
         )
         self.lay_out(column(header, about, row(self.parts, None, self.search), self.meaning, body, grow=body))
@@ -123,6 +124,11 @@ class PacksPage(Page):
             self.verdict.setText("Checking…")
             self.bridge.read(lambda _: asyncio.run(audit(pack, quick=True)), show, (self, "check"))
 
+    def _copy(self) -> None:
+        if pack := self.pack:
+            name = f"{pack.info.name}.honepack"
+            dialogs.ask_save_path(self, name, lambda path: self.bridge.read(lambda _: save_copy(pack, path)))
+
     def _delete(self) -> None:
         def delete() -> None:
             self.menu.clear()
@@ -162,7 +168,7 @@ class PacksPage(Page):
     def _show(self, pack: Pack | None, otherwise: str = "") -> None:
         self.pack = pack
         self.use.setEnabled(pack is not None and not pack.evaluation_only)
-        for action in (self.edit, self.check):
+        for action in (self.edit, self.check, self.copy):
             action.setEnabled(pack is not None)
         self.play.setVisible(bool(pack and pack.info.simulator))
         self.delete.setVisible(self._is_own())

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QApplication, QMessageBox
 from app.gui.bridge import Bridge, Worker
 from app.gui.window import Window
 from engine.planning import machine
-from tests import tiny
+from engine.selfcheck import samples
 
 
 def top_level_widgets():
@@ -24,7 +24,7 @@ def launch(qtbot, monkeypatch, model_folder, home):
     for default in ("CPU_MODEL", "GPU_MODEL"):
         monkeypatch.setattr(machine, default, str(model_folder()))
     monkeypatch.setattr(QApplication, "exit", lambda: None)  # or every later event loop would end at once
-    tiny.make_pack(home / "packs" / "tiny")
+    samples.make_pack(home / "packs" / "tiny")
     widgets, threads, opened = top_level_widgets(), set(threading.enumerate()), []
 
     def launch():

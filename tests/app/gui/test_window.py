@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QPalette
+from PySide6.QtGui import QAction, QColor, QPalette
 from PySide6.QtWidgets import (
     QAbstractButton,
     QApplication,
@@ -22,6 +22,7 @@ from app.gui.widgets.plot import smoothed, thinned
 from app.gui.window import PAGES
 from engine.config import DEFAULTS, make_config
 from engine.episode import Episode, Message, Task
+from engine.events import Activity
 from engine.pages import episode_html
 from engine.settings import load_settings
 from engine.training import pipeline
@@ -177,3 +178,25 @@ def test_a_second_launch_hands_over_to_the_first(home, tmp_path):
         finally:
             first.terminate()
     assert first.returncode == 0
+
+
+def test_the_launch_after_a_crash_offers_once_to_resume(launch, user, train, store):
+    report = train(rl__enabled=False)
+    store.record(report.id, Activity("queued"))  # as a kill leaves it: running, and held by nobody
+    window = launch()
+    assert "stopped unexpectedly" in user.answer(window, "Resume")
+    user.until(lambda: window.runs[0].status == "finished")
+    assert window.run_id == report.id
+
+
+def test_the_self_check_passes_and_its_file_holds_no_path(window, user, home):
+    from app.gui.self_check import SelfCheck
+
+    next(action for action in window.findChildren(QAction) if "Self-Check" in action.text()).trigger()
+    sheet = user.dialog(window, SelfCheck)
+    user.until(sheet.go.isEnabled, 400)
+    assert [check for check in sheet.table.rows if check.status == "fail"] == []
+    assert {"Resume", "API", "Fast gradient"} <= {check.name for check in sheet.table.rows if check.status == "pass"}
+    saved = sheet.saved.read_text(encoding="utf-8")
+    assert home.parent.name not in saved
+    assert not (home / "runs").exists()

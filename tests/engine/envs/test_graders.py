@@ -16,7 +16,10 @@ from engine.packs.audit import audit
 from engine.packs.folder import make_info
 from engine.packs.library import load_pack
 
-TRL = "def reward(prompts, completions, answer, unit, **_):\n    return [completions[0][0]['content'] == answer[0] + unit[0]]"
+TRL = """
+def reward(prompts, completions, answer, unit, **_):
+    return [completions[0][0]["content"] == answer[0] + unit[0]]
+"""
 SCHEMA = {"type": "object", "required": ["age"], "properties": {"age": {"type": "integer"}}}
 
 

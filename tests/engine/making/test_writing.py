@@ -25,7 +25,7 @@ def test_each_kind_of_document_gives_its_text_and_its_source(tmp_path, qapp):
     (tmp_path / "a.md").write_text(
         "---\nx: 1\n---\n# Pets\n\nDogs are **welcome**.\n\n```\n# no heading\n```", encoding="utf-8"
     )
-    page = "<title>T</title><script>x()</script><h2>Café</h2><p>It opens at <b>nine</b>.</p><table><tr><td>Tea</td><td>2</td>"
+    page = "<script>x()</script><h2>Café</h2><p>It opens at <b>nine</b>.</p><table><tr><td>Tea</td><td>2</td>"
     (tmp_path / "b.html").write_text(page, encoding="utf-8")
     (tmp_path / "c.TXT").write_text("Wrapped\r\nlines join.", encoding="utf-16")
     word = docx.Document()

@@ -14,8 +14,8 @@ from engine.model.loss import Example
 from engine.model.network import Network
 from engine.model.plain import plain_logits
 from engine.model.sampler import Sampler
+from engine.model.tiny import stirred
 from engine.model.tree import Tree, fill_trees
-from tests.tiny import stirred
 
 
 def branching(seed=0):

@@ -11,7 +11,7 @@ from engine.model.adapter import load_adapter, save_adapter
 from engine.model.learner import Learner
 from engine.model.loss import Example
 from engine.model.plain import plain_logits
-from tests.tiny import stirred
+from engine.model.tiny import stirred
 
 IDS = tuple(range(20, 40))
 

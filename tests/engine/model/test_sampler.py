@@ -11,7 +11,7 @@ from engine.model.draw import Request, draw
 from engine.model.plain import PlainSampler
 from engine.model.pool import Pool
 from engine.model.sampler import Sampler
-from tests.tiny import stirred
+from engine.model.tiny import stirred
 
 TRUNK = list(range(10, 50))
 

@@ -22,7 +22,7 @@ def verdict(solution, tests="assert add(1, 2) == 3", limits=code.USUAL):
     [
         "assert add((1,), ({2: {3}},)) == (1, {2: {3}})",
         "from solution import add as plus\ndef test_one():\n    assert plus(1.5, b=1) == 2.5",
-        "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertRaises(TypeError, add, 1, '')",
+        "from unittest import *\nclass T(TestCase):\n def test_it(t): t.assertRaises(TypeError, add, 1, '')",
     ],
 )
 def test_a_right_solution_passes_and_a_wrong_one_does_not(tests):

@@ -9,13 +9,13 @@ from engine.errors import HoneError
 from engine.events import Episodes, Measured
 from engine.model.adapter import load_adapter
 from engine.model.network import Network
+from engine.model.tiny import stirred
 from engine.paths import adapter_dir
 from engine.planning.memory import Plan
 from engine.training import rl
 from engine.training.notices import Notices
 from engine.training.rl import advantages, examples_of, train_rl
 from engine.training.run import Run
-from tests.tiny import stirred
 
 
 def rollout(reward, length=2):

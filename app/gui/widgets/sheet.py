@@ -1,4 +1,4 @@
-"""What these sheets have in common."""
+"""A dialog that does its work in the engine, and the fields that such dialogs are made of."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -56,7 +56,9 @@ class Sheet(QDialog):
 
 
 def text_box(name: str, hint: str = "", code: bool = False) -> QPlainTextEdit:
-    box = having(QPlainTextEdit(), accessibleName=name, placeholderText=hint, tabChangesFocus=not code)
+    box = having(
+        QPlainTextEdit(), accessibleName=name, placeholderText=hint, tabChangesFocus=not code, minimumHeight=28
+    )
     if code:
         box.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
     return box
