@@ -38,14 +38,17 @@ def read_rules(text: str, name: str, place: str = "The simulator") -> PackInfo:
     )
 
 
+class _Readable(yaml.SafeDumper):
+    def choose_scalar_style(self) -> str:
+        """An expression's own quotes would otherwise be doubled."""
+        style = super().choose_scalar_style()
+        return '"' if style == "'" and "'" in self.event.value else style
+
+
 def rules_text(simulator: Simulator) -> str:
-    return yaml.safe_dump(
-        simulator.model_dump(mode="json", exclude_defaults=True),
-        sort_keys=False,
-        allow_unicode=True,
-        default_flow_style=None,
-        width=100,
-    )
+    limits = {"invalid_penalty": simulator.invalid_penalty, "max_steps": simulator.max_steps}
+    fields = simulator.model_dump(mode="json", exclude_defaults=True) | limits
+    return yaml.dump(fields, Dumper=_Readable, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
 
 
 def scenario_draft(info: PackInfo) -> Draft:

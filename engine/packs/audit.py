@@ -32,7 +32,7 @@ class Audit:
     longest_tokens: int = 0  # estimated
     unfit: list[str] = field(default_factory=list)  # nothing can be trained
     broken_demonstrations: list[str] = field(default_factory=list)  # SFT cannot
-    gaps: list[str] = field(default_factory=list)  # a class cannot be learned, or cannot be scored
+    gaps: list[str] = field(default_factory=list)  # it runs, but something cannot be learned or proved
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # all but the warnings
 
@@ -92,7 +92,9 @@ def _check_sizes(found: Audit, pack: Pack) -> None:
         found.unfit.append(f"The {empty[0]} split is empty. Add more tasks, and ones that are less alike.")
     elif probe < DECISIVE_PROBE:  # five fixed and none broken is the least that is beyond chance
         chance = "nothing can" if probe < 5 else "even a real gain will seldom"
-        found.warnings.append(f"With only {probe} probe tasks, {chance} pass the gate. Add more.")
+        (found.gaps if probe < 5 else found.warnings).append(
+            f"With only {probe} probe tasks, {chance} pass the gate. Add more."
+        )
     for name in pack.info.classes:
         found.gaps += [
             f"The {split} split has no task whose answer is “{name}”."

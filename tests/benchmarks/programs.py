@@ -23,7 +23,7 @@ def figures(command, **variables):
     if status:
         raise SystemExit(f"{' '.join(command)} failed:\n{printed}")
     resident = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    return json.loads(printed[printed.rindex("{") :]) | {"resident_gb": resident}
+    return json.loads(printed[printed.rfind("\n{") + 1 :]) | {"resident_gb": resident}
 
 
 def peer(script, kind="peers"):
