@@ -44,7 +44,9 @@ def check(text: str, variables: State) -> None:
     _parsed(text)
     for node in ast.walk(ast.parse(text.strip(), mode="eval")):
         if isinstance(node, ast.Name) and node.id not in {*variables, *WORDS, *FUNCTIONS}:
-            raise BadExpression(f"“{text}” uses {node.id}, which is not a variable")
+            raise BadExpression(
+                f"“{text}” uses {node.id}, which is not a variable. Text needs its own quotes: \"'{node.id}'\""
+            )
 
 
 def spelled(value: Value) -> str:

@@ -65,6 +65,8 @@ class Job:
             self.error = error
             ending = Ended("failed", describe(error), traceback.format_exc())
         self._tick()
+        self._since = None
+        self._going.set()
         try:
             with suppress(Exception):  # on a full disk the ending matters more
                 self.emit(self.spent)
@@ -77,7 +79,7 @@ class Job:
     def pause(self, paused: bool) -> None:
         """The step in flight finishes; the next one waits."""
         if self._since is None and self._going.is_set():
-            return  # not started yet
+            return  # not started yet, or over
         self._tick()
         self._since = None if paused else time.monotonic()
         (self._going.clear if paused else self._going.set)()

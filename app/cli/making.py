@@ -1,5 +1,6 @@
 """The `hone pack …` commands that make one."""
 
+import gc
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -35,6 +36,7 @@ def import_(
     """Make a pack from a CSV, TSV, XLSX, JSON or JSONL file."""
     from engine.making.importer import import_file
 
+    gc.disable()  # everything read is kept, so collecting would only cost time
     chosen = {"question": question, "answer": answer, "input": input_, "system": system}
     draft = import_file(path, {part: column for part, column in chosen.items() if column is not None})
     if not dry_run:
@@ -144,7 +146,7 @@ def _facts(draft: "Draft", name: str) -> dict[str, Any]:
 
 
 def _describe(draft: "Draft") -> None:
-    for line in [*(f"The {part} comes from “{column}”." for part, column in draft.mapping.items()), *draft.notes]:
+    for line in [*(f"{part[0].upper()}{part[1:]}: “{column}”" for part, column in draft.mapping.items()), *draft.notes]:
         say(line)
     for skipped in draft.skipped[:SHOWN]:
         say(f"Skipped{f' line {skipped.line}:' if skipped.line else ''} {skipped.reason}", "yellow")

@@ -91,7 +91,7 @@ def _task(pack: "Pack", task_id: str) -> "Task":
     raise InputError(f"The pack has no task {task_id}. `hone pack rows` lists them.")
 
 
-@cli.command("try")
+@cli.command("try", context_settings={"ignore_unknown_options": True})  # so that -1 is an answer
 def try_(
     pack: PackName,
     reply: str,
@@ -114,7 +114,7 @@ def try_(
 
 @cli.command()
 def play(pack: PackName, task_id: TaskId = "") -> None:
-    """Play one of a simulator's scenarios yourself: an action on each line."""
+    """Play one of a simulator's scenarios yourself: an action on each line, until it ends or Ctrl-D."""
     import sys
 
     from engine.packs.library import load_pack
@@ -125,6 +125,8 @@ def play(pack: PackName, task_id: TaskId = "") -> None:
     game = Game(rules, _task(loaded, task_id).data)
     say(f"{loaded.info.instructions}\nActions: {', '.join(a.name for a in rules.actions)}.\n{game.observation}")
     while not game.done and (line := sys.stdin.readline()):
+        if not line.strip():
+            continue
         game.step(line)
         say(f"{game.observation}  (reward so far: {game.reward:.2f})")
     say("Success." if game.success else "Not a success.", "bold")

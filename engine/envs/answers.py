@@ -7,15 +7,30 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any
 
-MARKED = re.compile(r"(?:^[ \t*]*(?:final )?answer[ \t*]*:[ \t*]*|^####[ \t]*)(.+)|\\boxed\{([^{}]*)\}", re.I | re.M)
-NUMBER = re.compile(r"(?:(?<![\w)])-\$?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?", re.ASCII)
+import regex
+
+MARKER = re.compile(r"\banswer[ \t*]*:|^####(?=[^\n]*\s*\Z)", re.IGNORECASE | re.MULTILINE)  # #### on the last line
+BOXED = regex.compile(r"\\boxed(\{(?:[^{}]++|(?1))*+\})")
+NUMBER = re.compile(
+    r"((?:(?<![\w)])-\$?)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,3}\b)?)(?:/([1-9]\d*))?",
+    re.ASCII,
+)
 FENCED = re.compile(r"```[\w+-]*[ \t]*\n(.*?)(?:```|\Z)", re.DOTALL)
 
 
 def final_answer(reply: str) -> str:
-    """What follows the last `Answer:` or `####`, or stands in the last \\boxed{}. Otherwise all of it."""
-    marked = MARKED.findall(reply)
-    return ("".join(marked[-1]) if marked else reply).strip()
+    """The line after the last `Answer:` or `####`, or the last \\boxed{}. Otherwise all of it."""
+    *before, text = MARKER.split(reply)
+    if before:
+        text = text.lstrip("* \t\n")
+        text = text if text.startswith(("{", "[", "```")) else text.partition("\n")[0].rstrip("* \t")
+    boxed = BOXED.findall(text)
+    return (boxed[-1][1:-1] if boxed else text).strip()
+
+
+def gold_answer(answer: str) -> str:
+    """A task's answer may be a worked one that ends in its result. A marker any earlier is just part of it."""
+    return final_answer(answer) if MARKER.search(answer.rpartition("\n")[2]) or "\\boxed" in answer else answer
 
 
 def fenced(reply: str) -> str:
@@ -31,12 +46,20 @@ def words(text: str) -> list[str]:
 
 
 def has_phrase(text: str, phrase: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(plain(phrase))}(?!\w)", plain(text)))
+    """As whole words and whole numbers, in scripts that have spaces between words."""
+    letter = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]"
+    return bool(
+        regex.search(
+            rf"(?V1)(?<!{letter}|\d[.,](?=\d)){regex.escape(plain(phrase))}(?!{letter}|(?<=\d)[.,]\d)", plain(text)
+        )
+    )
 
 
 def last_number(text: str) -> Decimal | None:
-    found = NUMBER.findall(text.replace("−", "-"))
-    return Decimal(found[-1].replace(",", "").replace("$", "")) if found else None
+    for number, divisor in NUMBER.findall(text.replace("−", "-"))[-1:]:
+        value = Decimal(number.replace(",", "").replace("$", ""))
+        return value / Decimal(divisor) if divisor else value
+    return None
 
 
 def overlap(answer: str, gold: str) -> float:
@@ -51,14 +74,25 @@ def overlap(answer: str, gold: str) -> float:
 def as_json(text: str) -> Any:
     """Raises ValueError."""
     try:
-        return json.loads(fenced(text))
+        return json.loads(fenced(text), parse_constant=int)  # which refuses NaN
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
 def same(answer: str, gold: str) -> bool:
-    """JSON objects are compared as data."""
+    """JSON objects and arrays are compared as data."""
     try:
-        return plain(answer) == plain(gold) or (gold[:1] in "{[" and as_json(answer) == as_json(gold))
+        wanted = as_json(gold) if fenced(gold).lstrip()[:1] in "{[" else None
+    except ValueError:
+        wanted = None
+    try:
+        return plain(answer) == plain(gold) if wanted is None else _typed(as_json(answer)) == _typed(wanted)
     except ValueError:
         return False
+
+
+def _typed(value: Any) -> Any:
+    """To Python, true is 1."""
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    return list(map(_typed, value)) if isinstance(value, list) else (isinstance(value, bool), value)

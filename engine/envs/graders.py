@@ -42,7 +42,7 @@ class Attempt:
 
     @property
     def gold(self) -> str:
-        return answers.final_answer(self.task.answer)
+        return answers.gold_answer(self.task.answer)
 
 
 class Mark(NamedTuple):
@@ -57,7 +57,8 @@ def _against_gold(passed: bool, given: object, attempt: Attempt) -> Mark:
 
 
 def _exact(_: Grader, attempt: Attempt) -> Mark:
-    return _against_gold(answers.same(attempt.answer, attempt.gold), attempt.answer, attempt)
+    passed = answers.same(attempt.answer, attempt.gold) or answers.same(attempt.reply, attempt.task.answer)
+    return _against_gold(passed, attempt.answer, attempt)
 
 
 def _numeric(grader: Grader, attempt: Attempt) -> Mark:
@@ -71,6 +72,7 @@ def _numeric(grader: Grader, attempt: Attempt) -> Mark:
 
 def _overlap(grader: Grader, attempt: Attempt) -> Mark:
     share = answers.overlap(attempt.answer, attempt.gold)
+    share = max(share, answers.overlap(attempt.reply, attempt.gold))  # prose may hold a marker by chance
     reason = f"Its words overlap the task's answer by {share:.0%}; {grader.pass_mark:.0%} passes."
     return Mark(share >= grader.pass_mark, reason, share)
 
@@ -117,7 +119,8 @@ def _json(grader: Grader, attempt: Attempt) -> Mark:
 
 async def _tests(grader: Grader, attempt: Attempt) -> Mark:
     data = attempt.task.data
-    if not (code := data.get("tests") or grader.code):
+    code = data.get("tests") or grader.code
+    if not (code := "\n".join(code) if isinstance(code, list) else code):
         raise HoneError("the task has no tests")
     # The set-up, such as imports and helpers that the question shows, is given to both sides.
     files = attempt.files or {"solution.py": f"{data.get('setup', '')}\n{answers.fenced(attempt.reply)}\n"}

@@ -85,6 +85,8 @@ def read_messages(value: Any) -> list[Message]:
         speaker = str(turn.get("role", turn.get("from", ""))).strip().lower()
         if speaker not in ROLES:
             raise Unusable(f"It has a message from “{speaker}”, which is not a system, user, assistant or tool.")
+        if turn.get("weight") == 0 or turn.get("loss") is False:
+            raise Unusable("It marks a reply as not to be learned, and Hone learns every reply.")
         said = turn.get("content", turn.get("value", turn.get("text")))
         if speaker.endswith("_call"):
             message = Message("assistant", calls=_calls(said))

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 from engine.errors import InputError
@@ -38,7 +40,7 @@ def _docx(path: Path) -> Iterator[Block]:
         if isinstance(item, docx.table.Table):
             yield from ((heading, "; ".join(cell.text for cell in row.cells)) for row in item.rows)
         elif item.style is not None and item.style.name.startswith(("Heading", "Title")):
-            heading = item.text.strip()
+            yield (heading := item.text.strip()), ""
         else:
             yield heading, item.text
 
@@ -55,8 +57,7 @@ def _page(markup: str | bytes) -> Iterator[Block]:
     for text in soup.get_text().split("\0"):
         if text.startswith(HEADING):
             heading = " ".join(text[1:].split()).strip("¶#")
-        else:
-            yield heading, text
+        yield heading, "" if text.startswith(HEADING) else text
 
 
 def _markdown(path: Path) -> Iterator[Block]:
@@ -65,7 +66,7 @@ def _markdown(path: Path) -> Iterator[Block]:
     text = re.sub(
         r"\A---\s*\n.*?\n---\s*\n", "", read_text(path).replace("\r\n", "\n"), flags=re.DOTALL
     )  # front matter
-    return _page(MarkdownIt().enable("table").render(text))
+    return _page(MarkdownIt(options_update={"html": False}).enable("table").render(text))
 
 
 def _text(path: Path) -> Iterator[Block]:
@@ -85,10 +86,17 @@ def sentences(text: str) -> list[str]:
     return [sentence for sentence in SENTENCE_END.split(text) if sentence]
 
 
+def _with_lone_headings(blocks: Iterator[Block]) -> Iterator[Block]:
+    """One with nothing under it may be a fact in itself. A page number is not."""
+    for place, own in groupby(blocks, itemgetter(0)):
+        texts = [text for _, text in own if text.strip()]
+        yield from ((place, text) for text in texts or [place] * (len(place.split()) > 2))
+
+
 def _passages(blocks: Iterator[Block]) -> Iterator[Block]:
     """Whole sentences under one heading, unless one is longer than a search shows."""
     place, passage = "", ""
-    for own, text in blocks:
+    for own, text in _with_lone_headings(blocks):
         for sentence in sentences(" ".join(text.split())):
             for piece in re.findall(rf"\S.{{0,{MAX_PASSAGE_CHARS - 2}}}(?= |$)|\S{{1,{MAX_PASSAGE_CHARS}}}", sentence):
                 if passage and (own != place or len(passage) + len(piece) > PASSAGE_CHARS):
@@ -99,7 +107,7 @@ def _passages(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def read_documents(folder: Path) -> tuple[list[Document], list[Skipped]]:
-    """Or a single one. A passage that was seen before is left out, as a page's footer is."""
+    """Or a single one. A passage that repeats under the same title is left out, as a page's footer is."""
     if not folder.exists():
         raise InputError(f"There is no folder {folder}.")
     root, paths = (folder, []) if folder.is_dir() else (folder.parent, [folder])
@@ -108,7 +116,7 @@ def read_documents(folder: Path) -> tuple[list[Document], list[Skipped]]:
             paths.append(path)
         if len(paths) > MAX_FILES:
             raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files.")
-    corpus: dict[str, Document] = {}
+    corpus: dict[tuple[str, str], Document] = {}
     skipped = []
     for path in sorted(paths):
         name, passages, problem = path.relative_to(root).as_posix(), [], "It has no text. A scan needs OCR first."
@@ -126,7 +134,7 @@ def read_documents(folder: Path) -> tuple[list[Document], list[Skipped]]:
         for place, text in passages:
             title = f"{re.sub(r'[-_]+', ' ', path.stem)} {place * (path.suffix.lower() != '.pdf')}".strip()
             corpus.setdefault(
-                text, Document(f"D{len(corpus) + 1}", text, title=title, source=f"{name}, {place}".strip(", "))
+                (title, text), Document(f"D{len(corpus) + 1}", text, title=title, source=f"{name}, {place}".strip(", "))
             )
         if len(corpus) > MAX_PASSAGES:
             raise InputError(f"{folder} holds more than the limit of {MAX_PASSAGES:,} passages.")

@@ -103,8 +103,8 @@ def save_copy(pack: Pack, folder: Path) -> None:
 
 def remove(name: str) -> None:
     """Runs keep their own copies."""
-    if not (folder := folder_for(name, replacing=True)).is_dir():
-        raise InputError(f"You have no pack named “{name}”.")
+    if name in built_in_names() or not (folder := folder_for(name, replacing=True)).is_dir():
+        raise InputError(f"You have no pack of your own named “{name}”.")
     if folder.is_symlink():
         folder.unlink()
     else:

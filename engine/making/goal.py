@@ -73,7 +73,8 @@ async def demonstrations(fill: Fill, goal: str, writer: str, wanted: int, progre
             question, answer = filled["question"].strip(), filled["answer"].strip()
             if answers.words(question) and answers.words(answer) and answers.plain(question) != answers.plain(answer):
                 kept.setdefault(
-                    answers.plain(question), Task(f"g{len(kept) + 1}", question, answer, demo=True, source=writer)
+                    answers.plain(question),
+                    Task(f"g{len(kept) + 1}", question, answer, demo=True, source=writer, label=""),
                 )
         tried += BATCH
     credit = f"Model-written by {writer}. Its answers may be wrong: nobody has checked them."

@@ -3,18 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from statistics import median
+from string import ascii_uppercase
 from typing import Any
 
 from engine.envs import answers
 from engine.episode import Message, Task
 from engine.errors import InputError
-from engine.making.conversations import Unusable, read_messages, read_tools, text_of
+from engine.making.columns import Columns, UnknownColumns, key
+from engine.making.conversations import Unusable, parsed, read_messages, read_tools, text_of
 from engine.making.draft import Draft, Skipped, name_from
 from engine.making.tables import Record, read_records
 from engine.order import spread
@@ -23,77 +24,45 @@ from engine.packs.grader import KINDS, Grader
 from engine.packs.pack import PackInfo
 from engine.packs.splits import split_tasks
 
-# For each part of a task, the names that its column goes by.
-NAMES = {
-    "question": "question questions prompt instruction query problem q user request",
-    "input": "input context passage text",
-    "answer": "answer answers completion output response target label a assistant reply solution category",
-    "system": "system system_prompt",
-    "messages": "messages conversations conversation chat",
-    "tools": "tools functions",
-}
 MAX_CLASSES, SHORT_WORDS = 12, 8
 TEMPLATED = re.compile(r"<\|(im_start|im_end|start_header_id|eot_id|user|assistant)\|>|\[/INST\]|<start_of_turn>")
 
 
-class UnknownColumns(InputError):
-    def __init__(self, problem: str, columns: Sequence[str]) -> None:
-        super().__init__(f"{problem} Say which to use, with --question and --answer, or rename them.")
-        self.problem, self.columns = problem, list(columns)
+def _listed(value: Any) -> Any:
+    """A list in a spreadsheet's cell is JSON text, and SQuAD's and ARC's are under `text`."""
+    value = parsed(value, "list") if isinstance(value, str) and value.startswith("[") else value
+    return value.get("text", value) if isinstance(value, dict) else value
 
 
-def _key(name: str) -> str:
-    return "_".join(re.findall(r"\w+", name.casefold())) or name
+def _options(cells: Mapping[str, Any]) -> str:
+    choices = _listed(cells.get("choices"))
+    own = {part[-1]: value for part, value in cells.items() if part.startswith("option ")}
+    own |= dict(zip(ascii_uppercase, choices, strict=False)) if isinstance(choices, list) else {}
+    lines = [f"{letter}. {text}" for letter, value in own.items() if (text := text_of(value))]
+    return "\n".join(lines) or text_of(choices)
 
 
-class Columns:
-    """Which column plays which part. Rows of JSON may each have their own."""
-
-    def __init__(self, chosen: Mapping[str, str]) -> None:
-        self.chosen = chosen  # by the user; an empty name means none
-        self.mapping = cache(self._mapping)
-
-    def _candidates(self, names: Iterable[str]) -> dict[str, list[str]]:
-        taken, found = set(map(_key, self.chosen.values())), {}
-        for part, usual in NAMES.items():
-            wanted = {_key(self.chosen[part])} if part in self.chosen else set(usual.split()) - taken
-            found[part] = [name for name in names if name and _key(name) in wanted]
-        if not found["question"] and "question" not in self.chosen:  # input and output, or text and label
-            found["question"], found["input"] = found["input"], []
-        return found
-
-    def is_header(self, names: Sequence[str]) -> bool:
-        found = self._candidates(names)
-        return bool((found["question"] and found["answer"]) or (found["messages"] and len(names) == 1))
-
-    def _mapping(self, names: tuple[str, ...]) -> dict[str, str]:
-        """Empty if these columns make no task."""
-        found = self._candidates(names)
-        for part, own in found.items():
-            # Beside `answer`, `category` is something else. Beside `response`, it could be either.
-            own[:] = [name for name in own if _key(name) == part] or own
-            if len(own) > 1:
-                both = " and ".join(f"“{name.strip()}”" for name in own)
-                raise UnknownColumns(f"The columns {both} could each be the {part}.", names)
-        mapping = {part: own[0] for part, own in found.items() if own}
-        if "messages" in mapping and "question" not in self.chosen:
-            return {part: name for part, name in mapping.items() if part in ("messages", "system", "tools")}
-        mapping.pop("messages", "")
-        return mapping if {"question", "answer"} <= mapping.keys() else {}
+def _exchange(cells: Mapping[str, Any], several: bool) -> list[Message]:
+    """Of `several` right answers, the first."""
+    question, answer = cells["question"], _listed(cells["answer"]) if several else cells["answer"]
+    if isinstance(question, list):  # TRL's conversational prompt and completion
+        return read_messages([*question, *(answer if isinstance(answer, list) else [{"role": "gpt", "text": answer}])])
+    answer = _listed(next(iter(answer), None)) if several and isinstance(answer, list) else answer
+    asked = "\n\n".join(filter(None, [text_of(question), text_of(cells.get("input")), _options(cells)]))
+    history = _listed(cells.get("history")) or []
+    if not (isinstance(history, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in history)):
+        raise Unusable("Its history is not a list of [question, answer] pairs.")
+    pairs = [*history, (asked, answer)]
+    return [m for said, reply in pairs for m in (Message("user", text_of(said)), Message("assistant", text_of(reply)))]
 
 
 def _task(record: Record, mapping: Mapping[str, str], source: str) -> Task:
     cells = {part: record.cells[name] for part, name in mapping.items()}
-    if "messages" in cells:
-        messages = read_messages(cells["messages"])
-    elif isinstance(cells["question"], list):  # TRL's conversational prompt and completion
-        reply = cells["answer"]
-        messages = read_messages(
-            [*cells["question"], *(reply if isinstance(reply, list) else [{"role": "gpt", "text": reply}])]
-        )
-    else:
-        asked = "\n\n".join(filter(None, [text_of(cells["question"]), text_of(cells.get("input"))]))
-        messages = [Message("user", asked), Message("assistant", text_of(cells["answer"]))]
+    messages = (
+        read_messages(cells["messages"])
+        if "messages" in cells
+        else _exchange(cells, mapping["answer"].lower() == "answers")
+    )
     if (system := text_of(cells.get("system"))) and all(message.role != "system" for message in messages):
         messages.insert(0, Message("system", system))
     while messages and messages[-1].role != "assistant":
@@ -118,6 +87,8 @@ def _task(record: Record, mapping: Mapping[str, str], source: str) -> Task:
     rest = {
         name: value for name, value in record.cells.items() if name not in mapping.values() and value not in ("", None)
     }
+    if {"image", "images"} & rest.keys() and "<image>" in said:
+        raise Unusable("It holds an image, and Hone trains on text only.")
     try:
         json.dumps([said, rest, tools, [call.arguments for call in calls]], ensure_ascii=False).encode()
     except UnicodeEncodeError:
@@ -131,6 +102,7 @@ def _task(record: Record, mapping: Mapping[str, str], source: str) -> Task:
         tools=tools,
         calls=last.calls,
         data=rest,
+        label="",
         source=f"{source}, {f'{record.sheet}, row' if record.sheet else 'line'} {record.line}",
     )
 
@@ -142,18 +114,18 @@ def read_tasks(path: Path, chosen: Mapping[str, str]) -> tuple[list[Task], list[
     names = list(dict.fromkeys(name for record in records for name in record.cells))
     listed = f"The columns of {path.name} are {', '.join(f'“{name[:60]}”' for name in names[:30])}."
     for name in chosen.values():
-        if name and names and _key(name) not in map(_key, names):
+        if name and names and key(name) not in map(key, names):
             raise UnknownColumns(f"There is no column “{name}”. {listed}", names)
-    tasks, skipped, used, seen = [], [], dict[str, str](), dict[object, int]()
+    tasks, skipped, used, seen = [], [], dict[str, str](), dict[object, str]()
     for record in records:
         try:
             if record.problem or not (mapping := columns.mapping(tuple(record.cells))):
                 raise Unusable(record.problem or "It has no question and answer, and no messages.")
             used |= mapping
             task = _task(record, mapping, path.name)
-            if (key := (task.question, task.answer, repr((task.messages, task.calls, task.tools)))) in seen:
-                raise Unusable(f"It repeats line {seen[key]}.")
-            seen[key] = record.line
+            if (whole := (task.question, task.answer, repr((task.messages, task.calls, task.tools)))) in seen:
+                raise Unusable(f"It repeats {seen[whole]}.")
+            seen[whole] = task.source.removeprefix(f"{path.name}, ")
             tasks.append(task)
         except Unusable as reason:
             skipped.append(Skipped(record.line, f"{record.sheet}: {reason}" if record.sheet else str(reason)))
@@ -167,12 +139,12 @@ def read_tasks(path: Path, chosen: Mapping[str, str]) -> tuple[list[Task], list[
 def fitting_grader(tasks: Sequence[Task]) -> dict[str, Any]:
     """The pack's `graders`, and its `classes` if the answers are a few labels."""
     counts = Counter(task.answer.lower() for task in tasks)
-    golds = [answers.final_answer(task.answer) for task in spread(tasks, 2000)]
+    golds = [answers.gold_answer(task.answer) for task in spread(tasks, 2000)]
     labels = all(0 < len(label.split()) <= 4 and answers.final_answer(label) == label for label in counts)
     distinct = len(set(map(answers.plain, counts))) == len(counts) if len(counts) <= MAX_CLASSES else False
     if labels and distinct and len(counts) > 1 and min(counts.values()) >= 5:
         return {"classes": sorted(counts), "graders": [Grader(kind="choice")]}
-    if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", answers.final_answer(task.answer), re.ASCII) for task in tasks):
+    if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", answers.gold_answer(task.answer), re.ASCII) for task in tasks):
         return {"graders": [Grader(kind="numeric")]}
     with suppress(ValueError):
         if all(isinstance(answers.as_json(gold), dict | list) for gold in golds):
@@ -185,7 +157,7 @@ def fitting_grader(tasks: Sequence[Task]) -> dict[str, Any]:
 def from_tasks(tasks: Sequence[Task], **about: Any) -> Draft:
     info = PackInfo(environment="reply", **{**fitting_grader(tasks), **about})
     title, meaning, _ = KINDS[info.graders[0].kind]
-    labelled = [replace(task, label=task.answer.lower() if info.classes else "") for task in tasks]
+    labelled = [replace(task, label=task.answer.lower()) for task in tasks] if info.classes else tasks
     return Draft(info, split_tasks(labelled), notes=[f"Grader: {title}. {meaning}"])
 
 
@@ -198,6 +170,7 @@ def import_file(path: Path, chosen: Mapping[str, str] | None = None) -> Draft:
     if instructions := openings.pop() if len(openings) == 1 else "":
         tasks = [replace(task, messages=task.messages[1:] if len(task.messages) > 2 else ()) for task in tasks]
     about = {"description": f"Imported from {path.name}.", "source": path.name, "instructions": instructions}
-    return replace(
-        from_tasks(tasks, name=name_from(path.stem), **about), skipped=skipped, columns=columns, mapping=mapping
-    )
+    draft = from_tasks(tasks, name=name_from(path.stem), **about)
+    if unused := [f"“{name}”" for name in columns if name not in mapping.values()]:
+        draft.notes.append(f"The model is not shown {', '.join(unused[:12])}.")
+    return replace(draft, skipped=skipped, columns=columns, mapping=mapping)

@@ -11,6 +11,7 @@ from engine.envs import answers
 from engine.envs.evidence_grader import MAX_QUOTE_WORDS, MIN_QUOTE_WORDS
 from engine.episode import Task
 from engine.errors import InputError
+from engine.making.columns import UnknownColumns
 from engine.making.documents import sentences
 from engine.making.draft import Draft, Skipped, name_from
 from engine.making.forms import Fill, form, shots, text
@@ -24,6 +25,7 @@ USUAL_QUESTIONS, BATCH = 150, 64
 TRIES = 4  # proposals for each question wanted
 SPAN_WORDS, QUOTE_WORDS = 5, range(7, 36)
 NEARBY = 10  # search results in which an answer is looked for
+STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 ASKING = "Write a question that the sentence answers, and copy its short answer from the sentence."
 EXAMPLES = [
     (
@@ -122,15 +124,17 @@ def _locate(task: Task, index: Index) -> Task | str:
     task = replace(task, data={}, messages=(), answer=" ".join(task.answer.split()))
     if task.answer.lower() == ABSTAIN:
         return replace(task, answer=ABSTAIN)
-    if not given and answers.plain(task.answer) in ("yes", "no"):
+    closed = answers.plain(task.answer) in ("yes", "no")
+    if closed and not given:
         return "A yes or no needs a `quote` column, to say which words settle it."
+    if given and not closed and not answers.has_phrase(given, task.answer):
+        return "Its answer is not in its quote."
     for document in index.search(f"{task.question} {given or task.answer}", NEARBY):
         passage = shown(document)
-        holding = (
-            [given] * (given in passage)
-            if given
-            else [s for s in sentences(passage) if answers.has_phrase(s, task.answer)]
-        )
+        holding = [sentence for sentence in sentences(passage) if answers.has_phrase(sentence, task.answer)]
+        if given:
+            start = passage.translate(STRAIGHT).find(given.translate(STRAIGHT))
+            holding = [passage[start : start + len(given)]] * (start >= 0)
         if holding:
             quote = holding[0] if len(holding[0].split()) >= MIN_QUOTE_WORDS else passage
             found = replace(task, doc_id=document.id, quote=" ".join(quote.split()[:MAX_QUOTE_WORDS]))
@@ -139,7 +143,10 @@ def _locate(task: Task, index: Index) -> Task | str:
 
 
 def own_questions(path: Path, index: Index) -> tuple[list[Task], list[Skipped]]:
-    tasks, skipped, _, _ = read_tasks(path, {})
+    try:
+        tasks, skipped, _, _ = read_tasks(path, {})
+    except UnknownColumns as error:
+        raise InputError(f"{error.problem} Name them “question” and “answer”.") from None
     located = [(task, _locate(task, index)) for task in tasks]
     skipped += [Skipped(int(task.id.rpartition("-")[2]), why) for task, why in located if isinstance(why, str)]
     return [task for _, task in located if isinstance(task, Task)], skipped

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,26 @@ ABOUT = ("title", "description", "instructions", "efficiency")
 GENERATED = "Generated: the scenarios and their demonstrations are worked out from the simulator's rules."
 
 
+class _Literal(yaml.SafeLoader):
+    """`on`, `no` and dates stay words, and a field that is given twice is refused."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [pair for pair in pairs if not pair[0].endswith(":timestamp")]
+        for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
+        if first not in set("yYnNoO")
+    }
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        for name, count in Counter(str(key.value) for key, _ in node.value).items():
+            if count > 1:
+                raise yaml.YAMLError(f"{name} is given twice.")
+        return super().construct_mapping(node, deep)
+
+
 def read_rules(text: str, name: str, place: str = "The simulator") -> PackInfo:
     """YAML or JSON: a simulator's fields, and beside them the pack's title, description and instructions."""
     try:
-        fields: Any = yaml.safe_load(text)
+        fields: Any = yaml.load(text, _Literal)
     except yaml.YAMLError as error:
         raise InputError(f"{place} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(fields, dict):
@@ -76,7 +93,12 @@ def scenario_draft(info: PackInfo) -> Draft:
             f"No scenario can be solved within {rules.max_steps} steps. Check the actions and the endings."
         )
     left_out = f" Another {unsolved} are over at the start, or cannot be solved within the step limit." * bool(unsolved)
-    return Draft(info, split_tasks(tasks), notes=[f"{len(tasks)} scenarios, each with a shortest solution.{left_out}"])
+    notes = [f"{len(tasks)} scenarios, each with a shortest solution.{left_out}"]
+    if len({(task.question, task.answer.split(", ")[0]) for task in tasks}) > len({task.question for task in tasks}):
+        notes.append(
+            "Some scenarios look the same but need different first actions. Is the observation leaving too much out?"
+        )
+    return Draft(info, split_tasks(tasks), notes=notes)
 
 
 def simulator_draft(source: str | Path) -> Draft:

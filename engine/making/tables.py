@@ -6,6 +6,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -60,18 +61,20 @@ def read_records(path: Path, is_header: IsHeader) -> list[Record]:
 
 
 def _json(path: Path, _: IsHeader) -> Iterator[Record]:
-    text, decoder = read_text(path), json.JSONDecoder(parse_float=Written)
+    text, decoder = read_text(path), json.JSONDecoder(parse_float=Written, parse_constant=lambda _: None)  # pandas' NaN
     try:
         whole = decoder.decode(text)
     except (ValueError, RecursionError) as error:
         first = text.lstrip().partition("\n")[0].strip()
-        if isinstance(error, json.JSONDecodeError) and (first.startswith("[") or first == "{"):
+        if (
+            isinstance(error, json.JSONDecodeError)
+            and first[:1] + first[-1:] != "[]"
+            and (first[:1] == "[" or first == "{")
+        ):
             raise InputError(f"{path.name} is not valid JSON, at line {error.lineno}: {error.msg}.") from None
     else:
-        if isinstance(whole, dict):  # such as {"data": [...]}, unless it is one conversation
-            lists = [rows for rows in whole.values() if isinstance(rows, list) and rows and isinstance(rows[0], dict)]
-            whole = lists[0] if len(lists) == 1 and not {"role", "from"} & lists[0][0].keys() else [whole]
-        yield from (_object(*pair) for pair in enumerate(whole if isinstance(whole, list) else [whole], 1))
+        for name, rows in _tables(whole).items():
+            yield from (_object(*pair)._replace(sheet=name) for pair in enumerate(rows, 1))
         return
     for number, line in enumerate(io.StringIO(text, newline=None), 1):  # splitlines() would also split at U+2028
         try:
@@ -79,6 +82,25 @@ def _json(path: Path, _: IsHeader) -> Iterator[Record]:
                 yield _object(number, decoder.decode(line.strip().removesuffix(",")))
         except (ValueError, RecursionError) as error:
             yield Record(number, {}, f"It is not valid JSON: {getattr(error, 'msg', error)}.")
+
+
+def _tables(whole: Any) -> dict[str, list[Any]]:
+    """A list of rows, lists of them under names such as `train`, columns as pandas writes them, or a single row."""
+    if not isinstance(whole, dict):
+        return {"": whole if isinstance(whole, list) else [whole]}
+    lists = {
+        name: rows for name, rows in whole.items() if isinstance(rows, list) and rows and isinstance(rows[0], dict)
+    }
+    if lists and not any({"role", "from"} & rows[0].keys() for rows in lists.values()):
+        return lists if len(lists) > 1 else {"": next(iter(lists.values()))}
+    columns = [dict(enumerate(own)) if isinstance(own, list) else own for own in whole.values()]
+    if (
+        len(columns) > 1
+        and not lists
+        and all(isinstance(own, dict) and own.keys() == columns[0].keys() for own in columns)
+    ):
+        return {"": [{name: own[at] for name, own in zip(whole, columns, strict=True)} for at in columns[0]]}
+    return {"": [whole]}
 
 
 def _object(number: int, value: Any) -> Record:
@@ -94,8 +116,11 @@ def _delimited(path: Path, is_header: IsHeader) -> Iterator[Record]:
         reader, line = csv.reader(io.StringIO(source, newline=None), delimiter=separator, skipinitialspace=True), 1
         for cells in reader:
             # A quote that is never closed would swallow the rows after it without a word.
-            if strict and reader.line_num > line and not _closed(lines[line - 1 : reader.line_num], separator):
-                raise InputError(f"{path.name} line {line} opens a quote that is not closed. Close or remove it.")
+            own = lines[line - 1 : reader.line_num]
+            if strict and '"' in own[0] and not _closed(own, separator):
+                if len(own) > 1:
+                    raise InputError(f"{path.name} line {line} opens a quote that is not closed. Close or remove it.")
+                cells = own[0].rstrip("\n").split(separator)  # its quotes are only part of the text
             yield line, cells
             line = reader.line_num + 1
 
@@ -142,7 +167,9 @@ def _cell(value: Any) -> str:
         return str(value).upper()
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
-    return f"{value:.15g}" if isinstance(value, float) else str(value)  # the digits that Excel itself keeps
+    return (
+        f"{Decimal(f'{value:.15g}'):f}" if isinstance(value, float) else str(value)
+    )  # the digits that Excel itself keeps
 
 
 def _below_header(rows: Iterable[tuple[int, list[str]]], is_header: IsHeader, sheet: str = "") -> Iterator[Record]:
@@ -156,6 +183,9 @@ def _below_header(rows: Iterable[tuple[int, list[str]]], is_header: IsHeader, sh
     header = [re.sub(r"\s+", " ", cell).strip() for cell in top[at][1]]
     # A second column of the same name keeps its cells, under a name that differs only by spaces.
     names = [name + " " * header[:n].count(name) if name else f"column {n + 1}" for n, name in enumerate(header)]
+    above = [line for line, cells in top[:at] if sum(bool(cell.strip()) for cell in cells) >= len(header)]
+    for line in above if len(above) > 1 else ():  # one is a title with a comma in it
+        yield Record(line, {}, f"It stands above the header, on line {top[at][0]}.", sheet)
     for line, cells in chain(top[at + 1 :], filled):
         if "".join(cells[len(names) :]).strip():
             yield Record(

@@ -45,6 +45,8 @@ class Grader(BaseModel):
     def _usable(self) -> Self:
         if self.kind in NEEDS and not getattr(self, NEEDS[self.kind]).strip():
             raise ValueError(f"a {self.kind} grader needs its {NEEDS[self.kind]}")
+        if self.kind == "overlap" and not 0 < self.pass_mark <= 1:
+            raise ValueError("an overlap's pass_mark is a share, above 0 and up to 1")
         try:
             regex.compile(self.pattern)
         except regex.error as error:

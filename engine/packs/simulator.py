@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Annotated, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from engine.expressions import State, Value, check, evaluate, spelled
 
@@ -15,12 +15,18 @@ BLANK = re.compile(r"\{([^{}]+)\}")
 Expression = Annotated[str, BeforeValidator(str)]  # YAML reads `3` and `true` as themselves
 
 
+def _words_only(name: str) -> str:
+    if not re.fullmatch(r"\w+( \w+)*", name):
+        raise ValueError(f"“{name}” cannot name an action. Use only letters, digits and spaces")
+    return name
+
+
 class Rule(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, str_strip_whitespace=True)
 
 
 class Action(Rule):
-    name: str = Field(pattern=r"^\w+( \w+)*$")
+    name: Annotated[str, AfterValidator(_words_only)]
     when: Expression = "true"
     effects: dict[str, Expression] = {}  # all worked out from the state before
     reward: float = 0.0
@@ -47,7 +53,8 @@ class Simulator(Rule):
     def _consistent(self) -> Self:
         for names in (self.vary, *self.scenarios, *(action.effects for action in self.actions)):
             for name in set(names) - self.state.keys():
-                raise ValueError(f"{name} is set, but is not a variable of `state`")
+                hint = ". Put an expression that has a comma in double quotes" * (not name.isidentifier())
+                raise ValueError(f"{name} is set, but is not a variable of `state`{hint}")
         rules = [text for action in self.actions for text in (action.when, *action.effects.values())]
         shown = BLANK.findall(" ".join([self.observation, *(ending.says for ending in self.endings)]))
         for text in (*rules, *shown, *(ending.when for ending in self.endings)):
@@ -64,7 +71,9 @@ class Simulator(Rule):
     def after(self, action: Action, state: State) -> State | None:
         if not evaluate(action.when, state):
             return None
-        return {**state, **{name: evaluate(text, state) for name, text in action.effects.items()}}
+        changes = {name: evaluate(text, state) for name, text in action.effects.items()}
+        # Rounded, so that three steps of 0.1 make 0.3.
+        return {**state, **{name: round(new, 9) if isinstance(new, float) else new for name, new in changes.items()}}
 
     def solve(self, start: State) -> list[str]:
         """A shortest way to succeed within the step limit, if there is one."""

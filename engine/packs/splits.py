@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from engine.episode import SPLITS, Split, Task
 from engine.order import mixed
@@ -32,14 +32,17 @@ def split_tasks(tasks: Sequence[Task], most_probe: int = MAX_PROBE) -> dict[Spli
                 return []
         return found
 
-    order = iter(mixed(range(count), lambda at: tasks[at].kind, [0]))
+    shuffled = mixed(range(count), lambda at: tasks[at].kind, [0])
+    kinds = len({task.kind for task in tasks})
     sizes: dict[Split, int] = {
         "probe": min(max(count // 5, min(DECISIVE_PROBE, count // 3)), most_probe),
-        "eval": min(max(count // 10, int(count > 2)), MAX_EVAL),
+        "eval": min(max(count // 10, min(kinds, count // 4), int(count > 2)), MAX_EVAL),
     }
     for split, wanted in sizes.items():
         full = len(sides) + wanted
-        for seed in islice(order, TRIES * wanted):
+        free = [at for at in shuffled if at not in sides]
+        one_of_each = {tasks[at].kind: at for at in reversed(free)}.values()  # or a rare class might be missed
+        for seed in islice(chain(one_of_each, free), TRIES * wanted):
             if seed not in sides:
                 sides |= dict.fromkeys(cluster(seed, min(max(wanted, count // 4), DECISIVE_PROBE)), split)
             if len(sides) >= full:

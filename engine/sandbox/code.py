@@ -55,6 +55,8 @@ def _test(files: Mapping[str, str], tests: Tests, limits: Limits) -> tuple[bool,
             candidate = boxes.enter_context(Box({"role": "candidate", "files": files}, limits, (pipes[0], pipes[3])))
             judge = boxes.enter_context(Box({"role": "tests", **vars(tests)}, limits, (pipes[2], pipes[1])))
         excess, verdict = judge.finish(candidate), judge.verdict
+        if verdict and "error" in verdict:
+            raise HoneError(verdict["error"])
         if verdict and not verdict["passed"] and not excess:
             excess = candidate.finish()  # if the system ended it, say why
         if excess:

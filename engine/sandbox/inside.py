@@ -105,6 +105,7 @@ def tests(job: dict[str, Any], conclude: Callable[..., NoReturn]) -> None:
             return iter(ask("list", self))
 
     def ask(*request: Any) -> Any:
+        used.append(True)
         try:
             line.send(*request)
             kinds, value = line.receive()
@@ -120,6 +121,11 @@ def tests(job: dict[str, Any], conclude: Callable[..., NoReturn]) -> None:
     # The candidate's names come last, so that it cannot replace `len`, or a function that the tests define.
     fallback: dict[str, Any] = {}
     scope: dict[str, Any] = {"__name__": "tests", "__builtins__": fallback}
+    used: list[bool] = []
+    try:
+        program = compile(job["code"], FILE, "exec")
+    except SyntaxError as error:
+        conclude(error=f"the tests are not valid Python: {error}")
     try:
         for module in job["modules"]:
             names, remote = ask("load", module), Handle(0)(module)
@@ -134,12 +140,20 @@ def tests(job: dict[str, Any], conclude: Callable[..., NoReturn]) -> None:
         fallback |= vars(builtins)
         exec(job["setup"], scope)
         scope |= entry
-        exec(compile(job["code"], FILE, "exec"), scope)
+        used.clear()
+        exec(program, scope)
         for name, test in list(scope.items()):
-            if name.startswith("test") and isinstance(test, types.FunctionType):
-                test()
-            elif isinstance(test, type) and test.__module__ == "tests" and hasattr(test, "assertEqual"):
+            if getattr(test, "__module__", "") != "tests":
+                continue
+            if hasattr(test, "assertEqual"):
                 import_module("unittest").defaultTestLoader.loadTestsFromTestCase(test).debug()
+            elif isinstance(test, type) and name.startswith("Test"):
+                for method in (method for method in vars(test) if method.startswith("test")):
+                    getattr(test(), method)()
+            elif name.startswith("test"):
+                test()
+        if entry and not used and "check" in scope:  # HumanEval's way
+            scope["check"](*entry.values())
     except BaseException as error:
         at, trace = "", error.__traceback__
         while trace:
@@ -147,6 +161,8 @@ def tests(job: dict[str, Any], conclude: Callable[..., NoReturn]) -> None:
                 at = f" at `{job['code'].split(chr(10))[trace.tb_lineno - 1].strip()[:200]}`"
             trace = trace.tb_next
         conclude(passed=False, reason=f"{describe(error)}{at}.")
+    if not (used or any(text.startswith("assert") for text in job["code"].splitlines())):
+        conclude(error="the tests never use the code")
     conclude(passed=True, reason="Every test passed.")
 
 
@@ -176,7 +192,7 @@ def main() -> None:
         sizes[resource.RLIMIT_AS] = limits["memory_mb"] * 2**20
     for kind, size in sizes.items():
         resource.setrlimit(kind, (size, size))
-    import_module("site").setquit()
+    vars(builtins).update(exit=sys.exit, quit=sys.exit)  # `site` would have
 
     def conclude(**verdict: Any) -> NoReturn:
         os.write(verdicts, json.dumps(verdict).encode())

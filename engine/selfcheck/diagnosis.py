@@ -34,7 +34,7 @@ async def diagnose(machine: Machine, result: Preflight, tell: Callable[[Check], 
         own = {"HONE_HOME": f"{scratch}/données 日本", "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"}
         own["MLX_ENABLE_TF32"] = "0"  # newer chips would round float32 products past the limits
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-B", "-P", *["-S"] * bool(sys.flags.no_site), "-m", "engine.selfcheck.trials"),
+            *(sys.executable, "-B", "-P", "-S", "-m", "engine.selfcheck.trials"),
             stdout=asyncio.subprocess.PIPE,
             stderr=errors,
             env=os.environ | own,

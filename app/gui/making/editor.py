@@ -38,7 +38,7 @@ class PackEditor(Sheet):
         super().__init__(window, heading, "Save", self._save)
         self.table, self.replaces = table, existing * own
         self.name = field("Name")
-        self.name.setText(existing if own else f"my-{Path(existing).name}" if existing else draft.info.name)
+        self.name.setText(existing if own else f"my-{Path(existing).stem}" if existing else draft.info.name)
         self.notes = label(kind="notice" if draft.template else "muted")
         self.columns = {part: narrow(choice(f"{part.capitalize()} column"), 8) for part in PARTS}
         menus = [widget for part in PARTS for widget in (label(part.capitalize(), wrap=False), self.columns[part])]

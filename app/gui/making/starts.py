@@ -12,8 +12,9 @@ from app.gui.widgets.basics import button, choice, field, having, holder, label,
 from app.gui.widgets.sheet import Sheet, form
 from engine import authoring
 from engine.making import goal, questions, tables
+from engine.making.columns import UnknownColumns
 from engine.making.draft import Draft
-from engine.making.importer import UnknownColumns, import_file
+from engine.making.importer import import_file
 from engine.making.scenarios import simulator_draft
 from engine.packs.library import load_pack
 

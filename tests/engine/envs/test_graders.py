@@ -35,12 +35,23 @@ def played(graders, gold, reply, judge=None, **about):
     ("grader", "gold", "right", "wrong"),
     [
         ({"kind": "exact"}, "New York", ["new  york.", "I think.\n**Answer:** New York"], ["York", "New York or Rome"]),
+        (
+            {"kind": "exact"},
+            "Paris",
+            ["So. Answer: Paris", "Answer:\nParis\nBye", "**Answer: Paris**"],
+            ["Answer: Rome"],
+        ),
+        ({"kind": "exact"}, r"\frac{1}{2}", [r"Answer: \boxed{\frac{1}{2}}"], [r"\boxed{2}"]),
+        ({"kind": "exact"}, "#### Step 1\nPour", ["#### Step 1\nPour"], ["Step 1"]),
+        ({"kind": "exact"}, '{"a": 1}', ['Answer: {\n"a": 1.0}'], ['{"a": true}', '{"A": 1}']),
+        ({"kind": "numeric"}, "1/2", ["0.5", "5e-1"], ["2"]),
+        ({"kind": "contains"}, "东京; 5", ["是东京和5"], ["东京 2.5"]),
         ({"kind": "exact"}, "007", ["007"], ["7"]),
         ({"kind": "exact"}, '{"a": 1, "b": 2}', ['```json\n{"b":2,"a":1}\n```'], ['{"a": 1}']),
         (
             {"kind": "numeric"},
             "-1200.5",
-            ["It is -$1,200.50.", "#### −1200.5\n3 steps", r"\boxed{-1200.5} 4"],
+            ["It is -$1,200.50.", "3 steps\n#### −1200.5", r"\boxed{-1200.5} 4"],
             ["1200.5", "none"],
         ),
         ({"kind": "numeric", "tolerance": 0.01}, "3", ["5-3", "3.005"], ["3 or 4", "3.02"]),
@@ -110,6 +121,8 @@ def test_under_efficiency_shaping_a_wrong_answer_gets_exactly_nothing(padding, a
     [
         ({"kind": "function", "code": "def f(**_):\n    raise KeyError('oops')"}, "oops"),
         ({"kind": "function", "code": "def f(**_):\n    return [float('nan')]"}, "one number"),
+        ({"kind": "tests", "code": "def never_called():\n    assert f()"}, "never use"),
+        ({"kind": "tests", "code": "assert ("}, "not valid Python"),
         ({"kind": "json", "json_schema": {"$ref": "elsewhere.json"}}, "elsewhere"),
     ],
 )

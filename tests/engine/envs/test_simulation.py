@@ -43,6 +43,12 @@ def test_every_action_is_answered_and_paid_for():
     )
 
 
+def test_words_and_tenths_mean_what_they_say():
+    rules = RULES.replace("b: 2}", "b: 1.3, light: off}").replace("a + b == 2", "a == 1 and b == 1 and light == 'off'")
+    [task] = scenario_draft(read_rules(rules.replace("{a: b, b: a}", "{b: b - 0.1}"), "x")).tasks
+    assert task.answer == "swap, swap, swap"
+
+
 def test_the_step_limit_ends_an_episode():
     episode = play("swap")
     assert (episode.stop, episode.success, episode.outcome.reward) == ("turn_limit", False, pytest.approx(-0.2))
@@ -56,6 +62,7 @@ def test_the_step_limit_ends_an_episode():
         ("a > 1", "a.real", "not arithmetic"),
         ("== 2", "== 9", "No scenario can be solved"),
         ("a - 1", "a / 0", "cannot be worked out"),
+        ("max_steps: 4", "state: {}", "state is given twice"),
         ("max_steps", "steps", "simulator.steps"),
         ("state: {", "state: [{", "not valid YAML"),
     ],

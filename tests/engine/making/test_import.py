@@ -59,6 +59,27 @@ def test_any_cell_survives_any_way_of_saving(tmp_path, cells, separator, encodin
     assert ([task.question, task.answer], skipped) == (cells, [])
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "asked", "answer"),
+    [
+        ("a.csv", "Question,Correct Answer,Category\nSky?,blue,Nature", "Sky?", "blue"),
+        ("a.csv", "Question,A,B,C,Correct\nSky?,red,blue,,B", "Sky?\n\nA. red\nB. blue", "B"),
+        ("a.csv", "user,text,label\nann,Sky?,blue", "Sky?", "blue"),
+        ("a.csv", "instruction,context,response,category\nSky?,,blue,qa", "Sky?", "blue"),
+        ("a.tsv", 'Q\tA\n"Sky" is?\tblue', '"Sky" is?', "blue"),
+        ("a.json", '{"question": {"0": "Sky?"}, "answer": {"0": "blue"}, "input": {"0": NaN}}', "Sky?", "blue"),
+        ("a.json", '{"question": ["Sky?"], "answer": ["blue"]}', "Sky?", "blue"),
+        ("a.json", '{"train": [{"q": "Sky?", "a": "blue"}], "test": [{"q": "Sky?", "a": "blue"}]}', "Sky?", "blue"),
+        ("a.jsonl", [{"question": "Sky?", "answers": {"text": ["blue", "grey"]}}], "Sky?", "blue"),
+        ("a.jsonl", [{"question": "Sky?", "choices": ["red", "blue"], "answer": "B"}], "Sky?\n\nA. red\nB. blue", "B"),
+        ("a.jsonl", [{"instruction": "Sky?", "output": "blue", "history": [["Hi", "Yes?"]]}], "Hi\nYes?\nSky?", "blue"),
+        ("a.jsonl", [[{"role": "user", "content": "Sky?"}, {"role": "ai", "content": "blue"}]] * 2, "Sky?", "blue"),
+    ],
+)
+def test_the_shapes_that_people_really_have(written, name, content, asked, answer):
+    assert [(task.asked, task.answer) for task in import_file(written(name, content)).tasks] == [(asked, answer)]
+
+
 def test_columns_can_be_named_and_an_ambiguous_choice_is_refused(written):
     path = written("a.csv", "Word,Prompt,Output,Response\nun,Say it,one,uno\n")
     with pytest.raises(InputError, match="“Output” and “Response” could each be the answer"):

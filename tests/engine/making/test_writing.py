@@ -73,6 +73,18 @@ def test_only_questions_that_their_passage_bears_out_are_kept(index, tmp_path):
     assert {task.source.split(",")[0] for task in pack.splits["probe"]} == {"sheds.md"}
 
 
+def test_no_text_is_lost_for_being_the_same_as_some_other(tmp_path):
+    for name in ("oslo", "rome"):
+        text = "## Cats?\nNo.\n## Smoking?\nNo.\n## Refunds take 14 days\n## Login\nssh <name>@host"
+        (tmp_path / f"{name}.md").write_text(text, encoding="utf-8")
+    assert [d.text for d in read_documents(tmp_path)[0]] == [
+        "No.",
+        "No.",
+        "Refunds take 14 days",
+        "ssh <name>@host",
+    ] * 2
+
+
 def test_the_users_own_questions_are_tied_to_their_passages(index, tmp_path):
     rows = "question,answer\nWhere is crane4 kept?,shed4\nWhere is crane5 kept?,a barn\nIs crane6 indoors?,yes\n"
     (tmp_path / "own.csv").write_text(rows, encoding="utf-8")

@@ -21,6 +21,7 @@ def verdict(solution, tests="assert add(1, 2) == 3", limits=code.USUAL):
     "tests",
     [
         "assert add((1,), ({2: {3}},)) == (1, {2: {3}})",
+        "class TestAdd:\n    def test_it(self):\n        assert add(1, 2) == 3",
         "from solution import add as plus\ndef test_one():\n    assert plus(1.5, b=1) == 2.5",
         "from unittest import *\nclass T(TestCase):\n def test_it(t): t.assertRaises(TypeError, add, 1, '')",
     ],
