@@ -49,7 +49,7 @@ class Live:
         """For the Dock icon: the time left."""
         if self.state != "working" or not self.progress:
             return "‖" if self.state == "paused" else "…"
-        minutes = max(round(self.progress.seconds_left / 60), 1)
+        minutes = max(round((self.progress.seconds_left or 0) / 60), 1)
         return f"{minutes} min" if minutes < 100 else f"{round(minutes / 60)} h"
 
     def __str__(self) -> str:

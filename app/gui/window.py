@@ -183,6 +183,11 @@ class Window(QMainWindow):
 
     def _offer_to_resume(self, runs: list[Report]) -> None:
         """Once for each crash. After that, the run's own page has Resume."""
+
+        def resume() -> None:
+            self.resume(runs[0].id)
+            self.open("Run", runs[0].id)
+
         if runs and self.remembered.value("offered") != (crash := f"{runs[0].id} {runs[0].seconds}"):
             self.remembered.setValue("offered", crash)
             dialogs.confirm(
@@ -190,7 +195,7 @@ class Window(QMainWindow):
                 f"Resume “{runs[0].name}”?",
                 "It was training when Hone last stopped unexpectedly. It carries on from its last checkpoint.",
                 "Resume",
-                lambda: (self.resume(runs[0].id), self.open("Run", runs[0].id)),
+                resume,
                 harmless=True,
             )
 

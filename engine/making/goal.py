@@ -19,8 +19,8 @@ from engine.packs.search import terms
 MAX_GOAL_CHARS = 500
 USUAL_EXAMPLES, LEAST_TASKS, BATCH, DESIGNS = 120, 24, 32, 8
 LEVELS = range(8)
-WORD = {"type": "string", "pattern": "^[a-z]{3,12}$"}
-STEP = {"enum": [1, 2]}
+WORD: dict[str, Any] = {"type": "string", "pattern": "^[a-z]{3,12}$"}
+STEP: dict[str, Any] = {"enum": [1, 2]}
 Progress = Callable[[int, int], None]
 
 EXAMPLES = [

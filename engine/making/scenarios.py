@@ -59,7 +59,7 @@ class _Readable(yaml.SafeDumper):
     def choose_scalar_style(self) -> str:
         """An expression's own quotes would otherwise be doubled."""
         style = super().choose_scalar_style()
-        return '"' if style == "'" and "'" in self.event.value else style
+        return '"' if style == "'" and "'" in getattr(self.event, "value", "") else style
 
 
 def rules_text(simulator: Simulator) -> str:

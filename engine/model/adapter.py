@@ -54,7 +54,9 @@ def load_adapter(folder: Path) -> Adapter:
 
 def _checksum(arrays: Weights) -> str:
     return str(
-        reduce(lambda crc, name: zlib.crc32(np.array(arrays[name].flatten().view(mx.uint8)), crc), sorted(arrays), 0)
+        reduce(
+            lambda crc, name: zlib.crc32(np.array(arrays[name].flatten().view(mx.uint8)).data, crc), sorted(arrays), 0
+        )
     )
 
 

@@ -52,6 +52,15 @@ def compare(
     )
 
 
+def _guessing(episodes: Sequence[Episode]) -> str:
+    """Beating a base model that never gets the form right takes no more than learning the form."""
+    kept = [episode for episode in episodes if episode.outcome]
+    labels = [episode.task.kind for episode in kept]
+    if (count := len(set(labels))) == 1 or bound([episode.success for episode in kept], labels, 0, 0.05) > 1 / count:
+        return ""
+    return f"It is not clearly better than always giving one answer, which could score {1 / count:.0%}."
+
+
 def decide(probes: Mapping[Stage, Sequence[Episode]], remark: str = "", further: bool = False, uses: int = 1) -> Gate:
     """`probes` holds each stage's probe episodes, base first. `remark` is anything else the user should know.
 
@@ -71,5 +80,7 @@ def decide(probes: Mapping[Stage, Sequence[Episode]], remark: str = "", further:
     nothing = "This round is rolled back" if further else "Nothing is released"
     verdict = f"{NAMES[released]} is released" if released else nothing
     reused = f"This probe has now judged {uses} rounds, each another chance of a lucky pass." * (uses > 1)
-    reason = " ".join(filter(None, [f"{verdict}: {'; '.join(why)}.", remark, reused]))
+    reason = " ".join(
+        filter(None, [f"{verdict}: {'; '.join(why)}.", _guessing(probes[standing]) if released else "", remark, reused])
+    )
     return Gate(released=released, reason=reason, comparisons=comparisons, probe_uses=uses)

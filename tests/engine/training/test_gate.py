@@ -24,6 +24,12 @@ def flips(fixed, broke, n=96):
     return compare("rl", probe("1" * fixed + "0" * broke + same), "sft", probe("0" * fixed + "1" * broke + same))
 
 
+def test_a_release_that_has_only_learned_the_form_says_so():
+    base, labels = probe("x" * 60, "ab" * 30), "ab" * 30
+    reasons = [decide({"base": base, "sft": probe(results, labels)}).reason for results in ("10" * 30, "1110" * 15)]
+    assert ["always giving one answer, which could score 50%" in reason for reason in reasons] == [True, False]
+
+
 def test_two_questions_in_sixty_are_noise():
     gate = decide({"base": probe("x" * 60), "sft": probe("1" * 38 + "0" * 22), "rl": probe("1" * 40 + "0" * 20)})
     assert gate.released == "sft"
