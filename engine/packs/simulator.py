@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Self
 
@@ -51,7 +52,8 @@ class Simulator(Rule):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for names in (self.vary, *self.scenarios, *(action.effects for action in self.actions)):
+        changed: list[Iterable[str]] = [self.vary, *self.scenarios, *(action.effects for action in self.actions)]
+        for names in changed:
             for name in set(names) - self.state.keys():
                 hint = ". Put an expression that has a comma in double quotes" * (not name.isidentifier())
                 raise ValueError(f"{name} is set, but is not a variable of `state`{hint}")

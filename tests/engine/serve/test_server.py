@@ -37,7 +37,7 @@ def test_only_this_machines_own_programs_are_answered(http, server):
     reply = http.get("/openai/v1/models", headers={"Host": "localhost:1", "Origin": "http://localhost:1"})
     assert (reply.status_code, "access-control-allow-origin" in reply.headers) == (200, False)
     changing = [path for path, methods in http.get("/api/openapi.json").json()["paths"].items() if "post" in methods]
-    assert len(changing) == 4
+    assert len(changing) == 6
     assert {http.post(path, headers={"Authorization": b"Bearer \xe9"}).status_code for path in changing} == {401}
     assert token_path().stat().st_mode & 0o077 == 0
     assert http.head("/anthropic").status_code == 200

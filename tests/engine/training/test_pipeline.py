@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 
 from engine import trying
 from engine.config import make_config
-from engine.errors import InputError
+from engine.errors import HoneError, InputError
 from engine.events import Activity, Measured, Progress
 from engine.model import adapter as adapter_module
 from engine.paths import adapter_dir, run_dir
@@ -155,6 +155,7 @@ def test_listeners_hear_the_end_even_when_the_store_cannot_be_written(train, stu
     studio.listeners.append(lambda _, event: heard.append(event))
     monkeypatch.setattr(store, "record", full)
     with pytest.raises(OSError, match="No space"):
+    with pytest.raises(HoneError, match="No space left"):
         train()
     assert (heard[-1].status, store.report("latest").status) == ("failed", "interrupted")
 
