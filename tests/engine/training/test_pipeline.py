@@ -154,7 +154,6 @@ def test_listeners_hear_the_end_even_when_the_store_cannot_be_written(train, stu
     heard = []
     studio.listeners.append(lambda _, event: heard.append(event))
     monkeypatch.setattr(store, "record", full)
-    with pytest.raises(OSError, match="No space"):
     with pytest.raises(HoneError, match="No space left"):
         train()
     assert (heard[-1].status, store.report("latest").status) == ("failed", "interrupted")
