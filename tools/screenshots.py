@@ -1,6 +1,8 @@
 """Takes the docs' screenshots of a finished `pubmedqa-small` run: `python -m tools.screenshots RUN [FOLDER]`."""
 
+import csv
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,11 +10,14 @@ from pathlib import Path
 
 import httpx
 from PySide6.QtGui import QColor, QImage, QPalette
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QWidget
 
 from app.gui.bridge import Bridge
+from app.gui.making.editor import PackEditor
 from app.gui.window import Window
 from engine import trying
+from engine.making.importer import import_file
+from engine.packs.library import load_pack
 
 QUESTION = "Does a dedicated discharge coordinator improve the quality of hospital discharge?"
 
@@ -23,6 +28,14 @@ def dark_palette() -> QPalette:
     for role, colour in (("Base", "#232326"), ("Highlight", "#1f5fbf"), ("PlaceholderText", "#8e8e93")):
         palette.setColor(QPalette.ColorRole[role], QColor(colour))
     return palette
+
+
+def review_an_import(window: Window) -> PackEditor:
+    with tempfile.TemporaryDirectory() as folder, (path := Path(folder, "Word problems.csv")).open("w+") as file:
+        rows = [(task.question, task.answer) for task in load_pack("calculator").splits["train"]]
+        csv.writer(file).writerows([("Problem", "Answer"), *rows, ("How many?", "")])
+        file.flush()
+        return PackEditor(window, import_file(path), table=path)
 
 
 def main(run_id: str, folder: str = "docs/images") -> None:
@@ -37,10 +50,10 @@ def main(run_id: str, folder: str = "docs/images") -> None:
             app.processEvents()
             time.sleep(0.01)
 
-    def shoot(name: str, done: Callable[[], object] = lambda: True) -> None:
+    def shoot(name: str, done: Callable[[], object] = lambda: True, widget: QWidget = window) -> None:
         wait(done)
         wait()
-        window.grab().toImage().convertToFormat(QImage.Format.Format_RGB888).save(str(Path(folder, f"{name}.png")))
+        widget.grab().toImage().convertToFormat(QImage.Format.Format_RGB888).save(str(Path(folder, f"{name}.png")))
 
     shoot("new-run", window.page("New Run").start.isEnabled)
     window.open("Run", run_id)
@@ -66,6 +79,9 @@ def main(run_id: str, folder: str = "docs/images") -> None:
     shoot("models")
     packs = window.open("Packs")
     shoot("packs", lambda: packs.table.rows)
+    editor = review_an_import(window)
+    shoot("editor", editor.tasks.text.toPlainText, editor)
+    editor.reject()
 
     api = window.open("API")
     api.switch.click()
