@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 import zlib
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +22,7 @@ import verify
 HERE = Path(__file__).resolve().parent
 ICON_TYPES = {32: b"ic11", 64: b"ic12", 128: b"ic07", 256: b"ic08", 512: b"ic09", 1024: b"ic10"}
 LEAST_MACOS = "14.4"  # Qt's
+WINDOW_SECONDS = 30
 # A notarised app needs the hardened runtime, under which ctypes and PyObjC need memory that they can execute.
 ENTITLEMENTS = {"com.apple.security.cs.allow-unsigned-executable-memory": True}
 
@@ -65,6 +67,7 @@ def info_plist() -> dict[str, object]:
         "CFBundleShortVersionString": number,
         "CFBundleVersion": number,
         "LSApplicationCategoryType": "public.app-category.developer-tools",
+        "LSEnvironment": {"PYTHONNOUSERSITE": "1"},
         "LSMinimumSystemVersion": LEAST_MACOS,
         "NSHighResolutionCapable": True,
         "NSHumanReadableCopyright": "Includes Qt, through PySide6, under the LGPL.",
@@ -119,6 +122,23 @@ def check_signature(app: Path) -> None:
     run("/usr/bin/codesign", "--verify", "--deep", "--strict", app)
 
 
+def try_out(app: Path) -> None:
+    """With no more of an environment than the Finder gives it."""
+    variables = {"HOME": str(Path.home()), "PATH": "/usr/bin:/bin", "HONE_HOME": str(app.with_name("self-check"))}
+    program = app / "Contents" / "MacOS" / "Hone"
+    with subprocess.Popen([program], env=variables) as window:
+        try:
+            time.sleep(WINDOW_SECONDS)
+            stayed = window.poll() is None
+            window.terminate()  # which only a window that has opened answers with status 0
+            if window.wait(WINDOW_SECONDS) or not stayed:
+                raise SystemExit(f"The window did not open: {program} ended with status {window.returncode}.")
+        finally:
+            window.kill()
+    run(program, "doctor", "--deep", env=variables)
+    check_signature(app)  # running it must have written nothing inside
+
+
 def make_dmg(app: Path, dmg: Path, identity: str, profile: str) -> None:
     import dmgbuild
 
@@ -146,12 +166,9 @@ def main() -> None:
     if found := verify.problems(app, stage.stage(app / "Contents" / "Resources", "mac"), "mac"):
         raise SystemExit("\n".join(found))
     sign(app, identity := os.environ.get("HONE_IDENTITY", ""))
+    try_out(app)
     make_dmg(app, dmg, identity, os.environ.get("HONE_NOTARY_PROFILE", ""))
     print(f"{app} is {stage.size_mb(app):.0f} MB, and {dmg.name} {dmg.stat().st_size / 1e6:.0f} MB.")
-    # With no more of an environment than the Finder gives it.
-    variables = {"HOME": str(Path.home()), "PATH": "/usr/bin:/bin", "HONE_HOME": str(app.with_name("self-check"))}
-    run(app / "Contents" / "MacOS" / "Hone", "doctor", "--deep", env=variables)
-    check_signature(app)  # running it must have written nothing inside
 
 
 if __name__ == "__main__":

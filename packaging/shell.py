@@ -29,7 +29,9 @@ if __name__ == "__main__":
         "plist": plistlib.loads(Path("Info.plist").read_bytes()),
         "iconfile": "Hone.icns",
         "arch": "arm64",
+        "no_chdir": True,  # or a command's relative paths would lead into the app
         "includes": standard_library(),
         "excludes": [*LEFT_OUT, "setuptools", "pkg_resources", "packaging", "pip"],
     }
+    sys.modules["_tkinter"] = None  # type: ignore[assignment]  # or py2app's recipe for it starts Tk
     setup(name="Hone", app=["Hone.py"], py_modules=[], options={"py2app": options})
