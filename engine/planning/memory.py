@@ -82,8 +82,10 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload)
     room = min(budget_gb(machine, config) - cost.fixed, max(WORKING_GB, cost.fixed))
     episode = work.shared + work.own
     batch_tokens = int(min(max(room / cost.trained_token(episode), LEAST_KEPT * episode), MAX_BATCH_TOKENS))
-    # Every lane is as long as the longest, so each is planned for replies that run to their limit.
-    lane = (work.own + 2 * config.episode.max_new_tokens) * cost.cached_token
+    # Every lane is as long as the longest, so each is planned for the longest question, or for replies that run on.
+    lane = (
+        work.own + config.episode.max_new_tokens + max(config.episode.max_new_tokens, work.excess)
+    ) * cost.cached_token
     group_lane = (work.own + config.rl.group_size * 1.5 * config.episode.max_new_tokens) * cost.cached_token
     lanes = int(min(max(room / lane, 1), MAX_LANES))
     group_lanes = int(min(max(room / group_lane, 1), MAX_LANES, config.rl.tasks_per_step))

@@ -24,6 +24,7 @@ class Workload:
     demos: int
     checks: int  # tasks in the eval split
     probe: int
+    excess: float = 0.0  # how much longer the longest question is than the mean
 
 
 def _tokens(messages: Sequence[Message]) -> float:
@@ -36,6 +37,7 @@ async def measure_workload(pack: Pack, env: Environment) -> Workload:
     tasks = spread(demos or train or pack.splits["probe"], 6 if pack.info.runs_code else 24)
     talks = [await solved(env, task) for task in tasks]
     system = [talk[: talk[0].role == "system"] for talk in talks]
+    asked = [len(task.asked) for tasks in pack.splits.values() for task in tasks]
     return Workload(
         shared=_tokens(system[0]) + TOKENS_PER_TOOL * len(env.tools),
         own=fmean(_tokens(talk[len(own) :]) for talk, own in zip(talks, system, strict=True)),
@@ -43,6 +45,7 @@ async def measure_workload(pack: Pack, env: Environment) -> Workload:
         demos=len(demos),
         checks=len(pack.splits["eval"]),
         probe=len(pack.splits["probe"]),
+        excess=(max(asked) - fmean(asked)) / CHARS_PER_TOKEN,
     )
 
 
