@@ -160,7 +160,7 @@ def _finish(draft: "Draft", name: str, replace: bool, as_json: bool) -> None:
 
     from engine.making.draft import save
 
-    pack = save(draft, name or draft.info.name, replace)
+    pack = save(draft, name or draft.info.name, replace, untouched=bool(draft.mapping))
     if as_json:
         return say_json(_facts(draft, pack.info.name) | {"saved": True})
     _describe(draft)

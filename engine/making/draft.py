@@ -75,15 +75,19 @@ def folder_for(name: str, replacing: bool = False) -> Path:
     return folder
 
 
-def save(draft: Draft, name: str, replacing: bool = False) -> Pack:
-    """It is written aside and read back first, so that a pack which does not open never replaces one that does."""
+def save(draft: Draft, name: str, replacing: bool = False, untouched: bool = False) -> Pack:
+    """It is written aside and read back first, so that a pack which does not open never replaces one that does.
+
+    An `untouched` import has just been checked and split, and reading it back would take nearly as long again.
+    """
     folder = folder_for(name, replacing)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder.parent) as aside:
         new = Path(aside, "new")
-        write_pack(new, draft.info.model_copy(update={"name": name}), draft.corpus, draft.splits)
+        info = draft.info.model_copy(update={"name": name})
+        write_pack(new, info, draft.corpus, draft.splits)
         try:
-            pack = read_pack(new)
+            pack = draft.as_pack() if untouched else read_pack(new)
         except InputError as error:
             raise InputError(str(error).replace(f"{new}/", "")) from None
         if folder.exists():
@@ -91,7 +95,7 @@ def save(draft: Draft, name: str, replacing: bool = False) -> Pack:
                 path.replace(folder / path.name)
         else:
             new.rename(folder)
-    return Pack(pack.info, folder, pack.digest, pack.corpus, pack.splits)
+    return Pack(info, folder, pack.digest, pack.corpus, pack.splits)
 
 
 def save_copy(pack: Pack, folder: Path) -> None:

@@ -140,8 +140,8 @@ def checked(task: Task, info: PackInfo, documents: Container[str], place: str) -
     lower, searches = task.answer.lower(), info.environment == "evidence"
     if info.fixed_form or (searches and lower == ABSTAIN):
         task = replace(task, answer=lower, question=task.question.replace("\xa0", " "), label=None)
-    else:
-        task = replace(task, label=lower if info.classes else ANSWERABLE if searches else "")
+    elif task.label != (label := lower if info.classes else ANSWERABLE if searches else ""):
+        task = replace(task, label=label)
     cites, files = searches and task.answer != ABSTAIN, task.data.get("files", {})
     missing = [doc_id for doc_id in (task.doc_id, *task.hidden) if doc_id and doc_id not in documents]
     named = isinstance(files, dict) and all(is_file_name(path) and isinstance(files[path], str) for path in files)
