@@ -3,15 +3,15 @@
 import plistlib
 import struct
 
-import binaries
 import pytest
-import shell
-import stage
-import verify
 from macholib import mach_o
 from PySide6.QtGui import QImage
 
+import binaries
 import build
+import shell
+import stage
+import verify
 
 INTEL = 0x01000007
 
