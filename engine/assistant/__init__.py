@@ -1,0 +1,1 @@
+"""The assistant: chat, its tools, and learning from a failure."""
