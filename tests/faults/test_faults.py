@@ -175,7 +175,7 @@ def test_a_backup_precedes_a_migration_and_a_failed_one_changes_nothing(store, h
 def earlier(request, home):
     """What tools/keep_store.py saved, moved here with its model."""
     with tarfile.open(request.param) as archive:
-        archive.extractall(home, filter="data")
+        archive.extractall(home)
     for path in home.glob("runs/*/manifest.json"):
         manifest = json.loads(path.read_bytes())
         path.write_text(json.dumps(manifest | {"base_model": str(home / "model")}), encoding="utf-8")
