@@ -5,22 +5,27 @@ import json
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from engine.config import make_config
+from engine.config import RunConfig, make_config
 from engine.envs.protocol import Policy, Scripted, Tool
 from engine.episode import Episode, Message, Outcome, Score, Task
 from engine.errors import InputError
 from engine.events import Episodes, Event
+from engine.hub.download import download
 from engine.hub.files import find_model
+from engine.packs.audit import CHARS_PER_TOKEN
 from engine.packs.library import load_pack
-from engine.planning.memory import make_plan
+from engine.planning.memory import Plan
 from engine.planning.preflight import check_machine
+from engine.planning.ranks import plan_ranks
 from engine.planning.workload import Workload
+from engine.ranks.crew import Crew
+from engine.sitting import Post
 from engine.studio import Studio
 
 Name = Literal["single-turn", "agent"]
@@ -35,6 +40,18 @@ class Setting:
     system: int  # tokens, as are the next two
     question: int
     result: int
+
+
+@dataclass(frozen=True)
+class Timed:
+    setting: Setting
+    config: RunConfig
+    plan: Plan
+    model: str
+    prompts: Sequence[str]
+    warm_up: int
+    plain: bool
+    gflops: float  # of the whole machine
 
 
 WORKLOADS: dict[Name, Setting] = {
@@ -110,8 +127,24 @@ async def bench(
     }
     config = make_config({**fixed, **shaped, "rl.steps": warm_up + steps, **options})
     files = await asyncio.to_thread(find_model, config.model or machine.default_model)
-    model = await studio.load(files, config.weights)
-    model.network.fast &= not plain
+    if not files.installed:
+        await download(files, lambda *_: None)
+    sampled = setting.turns * config.episode.max_new_tokens
+    question = max(map(len, prompts)) / CHARS_PER_TOKEN if prompts else setting.question
+    work = Workload(setting.system, question + sampled + (setting.turns - 1) * setting.result, sampled, 0, 0, 0)
+    config, hosts, plan = plan_ranks(files.shape, machine, config, work)
+    job = Timed(setting, config, plan, files.name, prompts, warm_up, plain, machine.gflops)
+    if len(hosts) == 1:
+        return await time_steps(Post(studio.load, studio.runtime.model.call, lambda *_: None), job)
+    crew = Crew(hosts, lambda *_: None)
+    return await crew.run(time_steps, lambda _: (job,)) | {"peak_gb": crew.peak_gb}
+
+
+async def time_steps(post: Post, job: Timed) -> dict[str, Any]:
+    setting, config, plan, prompts = job.setting, job.config, job.plan, job.prompts
+    files, steps = await asyncio.to_thread(find_model, job.model), config.rl.steps - job.warm_up
+    model = replace(await post.load(files, config.weights), call=post.call)
+    model.network.fast &= not job.plain
     from engine.model.device import take_peak_gb
     from engine.model.learner import Learner
     from engine.training.rl import rl_step
@@ -124,9 +157,6 @@ async def bench(
         t.id: [filler(tokenizer, setting.result, 100 + 3 * int(t.id) + n) for n in range(setting.turns - 1)]
         for t in tasks
     }
-    sampled = setting.turns * config.episode.max_new_tokens
-    own = max(len(tokenizer.encode(prompt)) for prompt in prompts) + sampled + (setting.turns - 1) * setting.result
-    plan = make_plan(files.shape, machine, config, Workload(setting.system, own, sampled, 0, 0, 0))
 
     played: list[Episode] = []
     sampled_at: list[tuple[float, int]] = []  # the clock and the count of passes, as each step's sampling ends
@@ -137,27 +167,29 @@ async def bench(
             sampled_at.append((time.perf_counter(), model.network.passes))
 
     env = Turns(filler(tokenizer, setting.system, 99), results)
-    run = Run(config, env, tasks, (), model, plan, Path(), emit, lambda *_: None)
+    run = Run(config, env, tasks, (), model, plan, Path(), emit, lambda *_: None, post.team)
     adapter = await model.call(model.network.new_adapter, config.lora, config.seed)
     learner = await model.call(Learner, model.network, adapter, plan.batch_tokens, config.rl)
     spent = np.zeros((2, 2))  # sampling and the update, in seconds and in passes
     for step in range(1, config.rl.steps + 1):
         started = (time.perf_counter(), model.network.passes)
         await rl_step(run, learner, step)
-        if step > warm_up:
+        if step > job.warm_up:
             spent += np.diff([started, sampled_at[-1], (time.perf_counter(), model.network.passes)], axis=0)
         else:
             played.clear()
+    spent[:, 1] = sum(await post.team.gather(spent[:, 1]))
     turns = [turn for episode in played for turn in episode.turns]
     written = sum(len(turn.sampled) for turn in turns)
     # On the plain path each episode goes forward to be sampled, then forward and back to be trained.
     tokens = sum(len(turn.added) for turn in turns) + written - len(played)
     # The output head goes forward to sample, then forward and back to train.
     products = spent[:, 1] * files.shape.block_parameters + np.array([1, 2]) * written * files.shape.head_parameters
-    of_limit = 2 * products / spent[:, 0] / (machine.gflops * 1e9)
+    of_limit = 2 * products / spent[:, 0] / (job.gflops * 1e9)
     return {
         "seconds_per_step": spent[:, 0].sum() / steps,
         "peak_gb": take_peak_gb(),
+        "ranks": config.ranks,
         "planned_gb": plan.peak_gb,
         "sampled_tokens_per_step": written / steps,
         "share_of_plain_passes": spent[:, 1].sum() / (tokens * (2 * model.network.depth + adapter.layers)),

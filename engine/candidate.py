@@ -39,8 +39,9 @@ class Candidate:
         return read_run_folder(self.run.id)[1] if self.run else None
 
     def environment(self) -> Environment | None:
-        """Blocks."""
-        return make_environment(self.pack, self.config.episode) if self.pack else None
+        """That it is served in. A model trained on Harbor tasks works in its client's own shell. Blocks."""
+        served = self.pack and self.pack.info.environment != "terminal"
+        return make_environment(self.pack, self.config.episode) if self.pack and served else None
 
     async def load(self, studio: "Studio") -> "tuple[Model, Adapter | None]":
         model = await studio.load(self.files, self.config.weights)

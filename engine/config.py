@@ -1,19 +1,19 @@
 """One typed config for a run, and the presets over it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from engine.errors import InputError
 
 Preset = Literal["quick", "balanced", "deep"]
 Algorithm = Literal["grpo", "dapo", "dr-grpo"]
+Runtime = Literal["auto", "sandbox", "docker", "podman", "container", "opensandbox"]
 
-MAX_STEPS, MAX_RANK = 100_000, 256
+MAX_STEPS, MAX_RANK, MAX_RANKS = 100_000, 256, 64
 
 
 class Section(BaseModel):
@@ -85,6 +85,18 @@ class EpisodeConfig(Section):
     max_new_tokens: int = Field(
         default=96, ge=1, le=8192, description="Longest reply in one turn. Unless set, it follows from the pack."
     )
+    harness: str = Field(
+        default="shell",
+        min_length=1,
+        description="The agent for Harbor tasks: shell, mini-swe-agent, claude-code, codex, harbor:NAME, or a command.",
+    )
+    runtime: Runtime = Field(default="auto", description="Where Harbor tasks run. auto prefers Hone's own sandbox.")
+    network: bool = Field(
+        default=False, description="Let Harbor tasks that ask for the network have it, in a container."
+    )
+    max_turns: int = Field(
+        default=0, ge=0, le=500, description="Turns of commands in a Harbor task. 0 follows the pack."
+    )
 
 
 class RunConfig(Section):
@@ -105,6 +117,10 @@ class RunConfig(Section):
     memory_gb: float = Field(
         default=0, ge=0, description="Memory that the run plans to stay under. 0 suits the machine."
     )
+    ranks: int = Field(
+        default=0, ge=0, le=MAX_RANKS, description="Processes here that share the work. 0 suits the machine."
+    )
+    hostfile: str = Field(default="", description="A JSON file of machines that share the work, as for mlx.launch.")
     eval_tasks: int = Field(default=48, ge=1, description="Tasks of the eval split that a check scores.")
     lora: LoraConfig = Field(default=LoraConfig(), description="Adapter")
     sft: SftConfig = Field(default=SftConfig(), description="SFT")
@@ -156,6 +172,19 @@ DEFAULTS = flatten(RunConfig().model_dump())
 BUDGETED = {"sft.max_steps", "rl.steps"}
 
 
+def option_fields() -> dict[str, FieldInfo]:
+    """By dotted name."""
+    fields: dict[str, FieldInfo] = {}
+    for name, info in RunConfig.model_fields.items():
+        nested = type(info.default).model_fields if isinstance(info.default, BaseModel) else {}
+        fields |= {f"{name}.{key}": own for key, own in nested.items()} or {name: info}
+    return fields
+
+
+def choices_of(info: FieldInfo) -> tuple[str, ...]:
+    return get_args(info.annotation) if isinstance(info.default, str) else ()
+
+
 def make_config(options: Mapping[str, Any]) -> RunConfig:
     """The preset, then the algorithm, then the user's own dotted options."""
     for key in options.keys() - DEFAULTS.keys():
@@ -165,6 +194,14 @@ def make_config(options: Mapping[str, Any]) -> RunConfig:
     for key in options.keys() & BUDGETED if chosen.minutes else ():
         raise InputError(f"A time budget sets {key} itself. Give minutes or {key}, not both.")
     return _validate({**PRESETS[chosen.preset], **ALGORITHMS[chosen.alg], **options})
+
+
+def episode_with(config: EpisodeConfig, options: Mapping[str, Any]) -> EpisodeConfig:
+    """For scoring and checking, where nothing else applies."""
+    for key in (key for key in options if not key.startswith("episode.")):
+        raise InputError(f"Only episode.* options apply here, and {key} is not one.")
+    chosen = make_config(options).episode
+    return config.model_copy(update=chosen.model_dump(exclude_unset=True))
 
 
 def with_reply_room(config: RunConfig, tokens: int) -> RunConfig:
@@ -206,30 +243,3 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise InputError(f"--set takes name=value, such as rl.steps=20, but got {assignment!r}.")
         options[key.strip()] = parse_option(key.strip(), text)
     return options
-
-
-def read_options(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            root = yaml.compose(file, yaml.SafeLoader)  # as nodes, since loading would drop a repeated section
-    except OSError as error:
-        raise InputError(f"Cannot read the config {path}: {error.strerror}. To name a pack, use --pack.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"Cannot read the config: {' '.join(str(error).split())}") from None
-    if root and not isinstance(root, yaml.MappingNode):
-        raise InputError(f"The config {path} must hold `name: value` lines.")
-    options: dict[str, Any] = {}
-    for key, node in _leaves(root) if root else ():
-        if key in options:
-            raise InputError(f"{path} line {node.start_mark.line + 1} sets {key} a second time.")
-        listed = isinstance(node, yaml.SequenceNode)
-        options[key] = [item.value for item in node.value] if listed else parse_option(key, str(node.value))
-    return options
-
-
-def _leaves(mapping: yaml.Node, prefix: str = "") -> Iterator[tuple[str, yaml.Node]]:
-    for name, node in mapping.value:
-        if isinstance(node, yaml.MappingNode) and not prefix:
-            yield from _leaves(node, f"{name.value}.")
-        elif not node.tag.endswith(":null"):  # an empty value or section leaves the default
-            yield f"{prefix}{name.value}", node

@@ -153,6 +153,7 @@ class Episode:
     outcome: Outcome | None = None  # None after a failure
     failure: str = ""  # Hone's fault (a broken tool or grader), never the model's
     turns: tuple[Turn, ...] = ()
+    notes: tuple[str, ...] = ()  # an outside harness's side calls and rewritten histories
 
     @property
     def success(self) -> bool:
@@ -172,4 +173,5 @@ class Episode:
             "reward": outcome and outcome.reward,
             "success": self.success if self.task.graded else None,
             "failure": self.failure,
+            "notes": list(self.notes),
         }

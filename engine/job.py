@@ -3,36 +3,35 @@
 import asyncio
 import time
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine import mac
-from engine.envs.registry import make_environment
 from engine.episode import STAGES, Episode, Stage
 from engine.errors import describe
 from engine.events import Activity, Downloading, Emit, Ended, Episodes, Event, Logged, Measured, Phase, Progress, Spent
 from engine.hub.download import download
-from engine.hub.files import ModelFiles, find_model
-from engine.manifest import Manifest, prune, read_run_folder
-from engine.order import mixed
+from engine.hub.files import find_model
+from engine.manifest import Manifest, prune, read_manifest
 from engine.paths import run_dir
 from engine.planning.duration import Forecast, phase_work, record_speed, tokens_per_second
-from engine.planning.memory import budget_gb
+from engine.planning.ranks import speed_up
+from engine.ranks.crew import Crew
+from engine.ranks.hosts import hosts_of
 from engine.rounds import probe_uses, same_starts
-from engine.sandbox.code import require_sandbox
+from engine.sitting import Load, Post, archive, sit
 from engine.store.runs import Store
 from engine.store.traces import Filter
 from engine.training.notices import Notices
 
 if TYPE_CHECKING:
-    from engine.training.model import Call, Model
+    from engine.training.model import Call
 
 STRAIN_SECONDS = 5
 
 T = TypeVar("T")
-Load = Callable[[ModelFiles, str], Awaitable["Model"]]
 
 
 class Job:
@@ -46,6 +45,7 @@ class Job:
         self._going.set()
         self._notices = Notices()
         self._awake = ExitStack()
+        self._crew: Crew | None = None
 
     async def run(self, turn: asyncio.Lock) -> None:
         try:
@@ -83,6 +83,8 @@ class Job:
         self._tick()
         self._since = None if paused else time.monotonic()
         (self._going.clear if paused else self._going.set)()
+        if self._crew:
+            self._crew.pause(paused)
         self._awake.close()  # a paused run lets the Mac sleep
         if not paused:
             self._awake.enter_context(mac.awake())
@@ -113,54 +115,51 @@ class Job:
                 self._emit(notice)
 
     async def _work(self) -> None:
-        started = time.monotonic()
-        manifest, pack = await asyncio.to_thread(read_run_folder, self.run_id)
-        config = manifest.config
-        if pack.info.runs_code:
-            await asyncio.to_thread(require_sandbox)
+        self._started = time.monotonic()
+        manifest = await asyncio.to_thread(read_manifest, self.run_id)
+        config, folder = manifest.config, run_dir(self.run_id)
+        hosts = hosts_of(config.ranks, config.hostfile)
         files = await asyncio.to_thread(find_model, manifest.base_model, manifest.model_revision)
         if not files.installed:
             self.emit(Activity("downloading"))
             await download(files, lambda done, total: self.emit(Downloading(done, total)))
-            started = time.monotonic()
+            self._started = time.monotonic()
         self.emit(Activity("loading"))
-        model = await self.load(files, config.weights)
-        env = await asyncio.to_thread(make_environment, pack, config.episode)
-
-        from engine.model.device import cap_memory, take_peak_gb  # MLX and transformers are in by now
-        from engine.training.pipeline import pipeline
-        from engine.training.run import Run
-
-        async def call(work: Callable[..., T], *args: Any) -> T:
-            await self._going.wait()
-            result = await self._call(work, *args)
-            self.spent = replace(self.spent, peak_gb=max(self.spent.peak_gb, round(take_peak_gb(), 2)))
-            return result
-
-        speed = tokens_per_second(files.name, files.shape, manifest.hardware)
+        gain = speed_up(hosts, manifest.hardware)
+        speed = gain * tokens_per_second(files.name, files.shape, manifest.hardware)
         self._forecast = Forecast(phase_work(config, files.shape, manifest.workload), speed)
-        checks = mixed(pack.splits["eval"], lambda task: task.kind, [0])[: config.eval_tasks]
-        run = Run(
-            config,
-            env,
-            pack.splits["train"],
-            checks,
-            replace(model, call=call),
-            manifest.plan,
-            run_dir(self.run_id),
-            self.emit,
-            self._progress,
-        )
         scored = {stage: self._probe(self.run_id, stage) for stage in STAGES}
         scored["base"] = scored["base"] or self._borrow_base(manifest)
-        await self._call(cap_memory, max(budget_gb(manifest.hardware, config), manifest.plan.peak_gb))
-        take_peak_gb()
-        self._since = started
-        self.emit(Activity("working"))
-        await pipeline(run, pack.splits["probe"], scored, probe_uses(self.store, self.run_id, manifest))
+        uses = probe_uses(self.store, self.run_id, manifest)
+        if len(hosts) == 1:
+            await sit(Post(self.load, self._call_unless_paused, self._hear), folder, scored, uses)
+        else:
+            copy, self._crew = await asyncio.to_thread(archive, folder), Crew(hosts, self._hear)
+            await self._crew.run(sit, lambda rank: (copy if rank else folder, scored, uses))
         if config.weights == "auto" and (not config.rl.enabled or self.spent.rl_steps_done == config.rl.steps):
             with suppress(OSError):  # the run is no worse for it
-                record_speed(files.name, self._forecast.total / self.spent.seconds)
+                record_speed(files.name, self._forecast.total / self.spent.seconds / gain)
+
+    async def _call_unless_paused(self, work: Callable[..., T], *args: Any) -> T:
+        from engine.model.device import take_peak_gb
+
+        await self._going.wait()
+        result = await self._call(work, *args)
+        self._note_peak(take_peak_gb())
+        return result
+
+    def _hear(self, kind: str, value: Any) -> None:
+        if self._crew:
+            self._note_peak(self._crew.peak_gb)
+        if value == Activity("working"):
+            self._since = self._started
+        if kind == "progress":
+            self._progress(*value)
+        else:
+            self.emit(value)
+
+    def _note_peak(self, gb: float) -> None:
+        self.spent = replace(self.spent, peak_gb=max(self.spent.peak_gb, round(gb, 2)))
 
     def _probe(self, run_id: str, stage: Stage) -> list[Episode]:
         return [trace.episode for trace in self.store.traces.each(Filter(run_id, stage, "probe"))]

@@ -3,18 +3,20 @@
 import platform
 import shutil
 from importlib.metadata import version
+from pathlib import Path
 
 from pydantic import BaseModel
 
 from engine.config import RunConfig
 from engine.errors import HoneError
 from engine.files import atomic
-from engine.packs.folder import FILES, read_pack
+from engine.packs.folder import FILES, copy_tasks, read_pack
 from engine.packs.pack import Pack
 from engine.paths import adapter_dir, run_dir
 from engine.planning.machine import Machine
 from engine.planning.memory import Plan
 from engine.planning.preflight import Ready, Start
+from engine.planning.ranks import with_ranks
 from engine.planning.workload import Workload
 
 
@@ -44,6 +46,7 @@ def create_run_folder(run_id: str, ready: Ready) -> None:
     (folder / "pack").mkdir(parents=True, exist_ok=True)
     for name in FILES:
         shutil.copyfile(ready.pack.folder / name, folder / "pack" / name)
+    copy_tasks(ready.pack, folder / "pack")
     if ready.start:
         shutil.copytree(ready.start.folder, adapter_dir(folder, "base"))
     packages = ("hone-studio", "mlx", "mlx-lm", "transformers", "bm25s", "numpy")
@@ -59,6 +62,17 @@ def create_run_folder(run_id: str, ready: Ready) -> None:
         workload=ready.workload,
         start=ready.start,
     )
+    _write(folder, manifest)
+
+
+def change_ranks(run_id: str, ranks: int, hostfile: str) -> RunConfig:
+    manifest = read_manifest(run_id)
+    manifest.config = with_ranks(manifest.config, ranks, hostfile)
+    _write(run_dir(run_id), manifest)
+    return manifest.config
+
+
+def _write(folder: Path, manifest: Manifest) -> None:
     with atomic(folder / "manifest.json") as file:
         file.write(manifest.model_dump_json(indent=2).encode())
 
@@ -70,16 +84,21 @@ def prune(run_id: str, status: str) -> None:
             path.unlink(missing_ok=True)
 
 
-def read_manifest(run_id: str) -> Manifest:
-    path = run_dir(run_id) / "manifest.json"
+def read_manifest(run: str | Path) -> Manifest:
+    """By the run's id or its folder."""
+    path = _folder(run) / "manifest.json"
     try:
         return Manifest.model_validate_json(path.read_bytes())
     except (OSError, ValueError) as error:
         raise HoneError(f"The run's manifest, {path}, is missing or damaged.") from error
 
 
-def read_run_folder(run_id: str) -> tuple[Manifest, Pack]:
-    manifest, pack = read_manifest(run_id), read_pack(run_dir(run_id) / "pack")
+def _folder(run: str | Path) -> Path:
+    return run if isinstance(run, Path) else run_dir(run)
+
+
+def read_run_folder(run: str | Path) -> tuple[Manifest, Pack]:
+    manifest, pack = read_manifest(run), read_pack(_folder(run) / "pack")
     if pack.digest != manifest.pack_digest:
         raise HoneError(f"The run's own copy of its pack, in {pack.folder}, has been changed.")
     return manifest, pack

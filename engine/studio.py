@@ -4,19 +4,16 @@ import asyncio
 import shutil
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
 
 from engine.candidate import is_trained, resolve
 from engine.config import RunConfig
 from engine.errors import HoneError, InputError, describe
 from engine.events import Event, Listener
 from engine.hub.catalogue import Entry, catalogue
-from engine.hub.download import download
-from engine.hub.files import ModelFiles
 from engine.job import Job
-from engine.manifest import create_run_folder, prune
+from engine.loading import Loader
+from engine.manifest import change_ranks, create_run_folder, prune
 from engine.packs.library import Listing, list_packs
 from engine.paths import run_dir
 from engine.planning.machine import Machine, detect
@@ -29,7 +26,6 @@ from engine.store.runs import Store, claim, new_run_id
 
 if TYPE_CHECKING:
     from engine.serve.server import Server
-    from engine.training.model import Model
 
 
 class Studio:
@@ -40,9 +36,7 @@ class Studio:
         self._switching = asyncio.Lock()
         self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._turn = asyncio.Lock()  # one run trains at a time; the others wait in order
-        self._loading = asyncio.Lock()
-        self._loaded: WeakValueDictionary[tuple[Path, str], Model] = WeakValueDictionary()
-        self._last: Model | None = None
+        self.load = Loader(runtime).load
 
     async def machine(self) -> Machine:
         return await self.runtime.model.call(detect)
@@ -90,12 +84,20 @@ class Studio:
 
         return await asyncio.to_thread(look)
 
-    async def resume(self, run_id: str) -> str:
+    async def resume(self, run_id: str, ranks: int = 0, hostfile: str = "") -> str:
+        """With the ranks that it had, unless others are named."""
         report = self.store.report(run_id)
         if report.status == "finished":
             raise InputError(f"The run {report.id} has finished, so there is nothing to resume.")
         check_machine(await self.machine()).refuse_failures()
-        return await self._launch(report.id, claim(report.id).release)
+        lock = claim(report.id)
+        try:
+            if ranks or hostfile:
+                self.store.set_config(report.id, change_ranks(report.id, ranks, hostfile))
+        except Exception:
+            lock.release()
+            raise
+        return await self._launch(report.id, lock.release)
 
     async def wait(self, run_id: str) -> Report:
         """Until the run ends, however it does; bad input that only loading the model showed is raised."""
@@ -130,26 +132,6 @@ class Studio:
             if self.server:
                 await self.server.close()
             self.server = None
-
-    async def load(self, files: ModelFiles, weights: str) -> "Model":
-        """Everyone who asks for a model shares its weights. The last one stays loaded when nobody is using it."""
-        async with self._loading:
-            key = (files.folder, weights)
-            self._last = self._loaded.get(key)
-            if self._last is None:
-                if not files.installed:
-                    await download(files, lambda *_: None)
-                self._last = self._loaded[key] = await self.runtime.model.call(self._load, files, weights)
-            return self._last
-
-    def _load(self, files: ModelFiles, weights: str) -> "Model":
-        # Importing transformers takes seconds, so it waits until a model is wanted.
-        from engine.chat.renderer import Renderer
-        from engine.model.network import Network
-        from engine.training.model import Model
-
-        network, call = Network(files.folder, weights == "4bit"), self.runtime.model.call
-        return Model(network, Renderer(network.tokenizer), call, call, files.shape.context, files.name)
 
     async def _launch(self, run_id: str, release: Callable[[], None]) -> str:
         def emit(event: Event) -> None:

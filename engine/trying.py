@@ -1,17 +1,19 @@
 """Trying models outside a run: scoring one on a probe, and putting one question to a run's stages."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import to_json
 
 from engine.candidate import resolve, trained_stages
-from engine.config import with_reply_room
-from engine.envs.registry import make_environment
+from engine.config import episode_with, with_reply_room
+from engine.envs.harnesses import settled
+from engine.envs.registry import make_environment, playable
 from engine.episode import Episode, Message, Stage, Task
 from engine.errors import InputError
 from engine.files import atomic
@@ -22,7 +24,7 @@ from engine.packs.library import load_pack
 from engine.packs.pack import Pack
 from engine.paths import saved_adapter
 from engine.planning.memory import make_plan
-from engine.planning.preflight import check_machine
+from engine.planning.preflight import check_harness, check_machine
 from engine.planning.workload import measure_workload, reply_tokens
 from engine.report import StageScore
 from engine.sandbox.code import require_sandbox
@@ -31,7 +33,12 @@ from engine.training.scoreboard import stage_score
 
 
 async def evaluate(
-    studio: Studio, name: str, pack_name: str | None, progress: Callable[[int, int], None], answers: Path | None = None
+    studio: Studio,
+    name: str,
+    pack_name: str | None,
+    progress: Callable[[int, int], None],
+    answers: Path | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> StageScore:
     """`answers` is where to save a JSON object from task id to answer, which is PubMedQA's format for predictions."""
     if answers and answers.is_dir():
@@ -49,6 +56,12 @@ async def evaluate(
     config = candidate.config
     if not (pack.info.fixed_form or (candidate.pack and candidate.pack.digest == pack.digest)):
         config = with_reply_room(config, reply_tokens(pack))
+    usual = {} if pack.info.environment == "terminal" else {"episode.harness": "shell"}
+    episode = episode_with(config.episode, {**usual, **(options or {})})
+    episode = episode.model_copy(update={"harness": settled(episode.harness, Path())})
+    check_harness(episode, pack, candidate.files.shape.context)
+    config = config.model_copy(update={"episode": episode})
+    pack = await asyncio.to_thread(playable, pack, episode)
     env, probe, done = make_environment(pack, config.episode), pack.splits["probe"], count(1)
     plan = make_plan(candidate.files.shape, machine, config, await measure_workload(pack, env))
     model, adapter = await candidate.load(studio)

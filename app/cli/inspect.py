@@ -3,6 +3,7 @@
 import sys
 from contextlib import closing
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -40,6 +41,7 @@ def traces(
     limit: Annotated[
         int | None, typer.Option(min=0, help="At most so many: 20 unless --json, which gives all.")
     ] = None,
+    atif: Annotated[Path | None, typer.Option(help="Save them in this folder instead, as ATIF files.")] = None,
     as_json: Json = False,
 ) -> None:
     """Print a run's demonstrations, rollouts and evaluation episodes."""
@@ -51,18 +53,23 @@ def traces(
 
     with closing(Store()) as store:
         wanted = Filter(store.report(run).id, stage, split, step, text=search)
+        if atif:
+            from engine.harbor.atif import export_atif
+
+            count = export_atif(store, wanted, atif, limit)
+            return say_json({"folder": atif, "files": count}) if as_json else say(f"Saved {count:,} files in {atif}.")
         if as_json:  # streamed, since a long run has more than should be held at once
             sys.stdout.buffer.write(b"[")
             for number, trace in enumerate(islice(store.traces.each(wanted), limit)):
                 sys.stdout.buffer.write((b",\n" if number else b"\n") + to_json(trace.as_json()))
             sys.stdout.buffer.write(b"\n]\n")
-            return
+            return None
         shown = store.traces.open(store.traces.page(wanted, limit=20 if limit is None else limit))
         for where, episode in shown:
             show_episode(
                 f"{where.task_id} · {where.stage} · {where.split} · step {where.step} · {where.result}", episode
             )
-        say(f"{len(shown)} of {store.traces.count(wanted):,} episodes.")
+        return say(f"{len(shown)} of {store.traces.count(wanted):,} episodes.")
 
 
 def doctor(

@@ -10,11 +10,15 @@ from typing import Annotated
 
 import typer
 
-from app.cli import inspect, models, packs, sharing, training
+from app.cli import inspect, models, packs, setting_up, sharing, training
 from app.cli.console import say_error
 from engine.errors import HoneError, InputError, describe
 
 cli = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+cli.command()(setting_up.hello)
+cli.command()(setting_up.init)
+cli.command()(setting_up.options)
+cli.command(hidden=True)(setting_up.rank)
 cli.command()(training.train)
 cli.command()(training.resume)
 cli.command()(inspect.runs)

@@ -33,9 +33,15 @@ def import_(
     replace: Replace = False,
     as_json: Json = False,
 ) -> None:
-    """Make a pack from a CSV, TSV, XLSX, JSON or JSONL file."""
+    """Make a pack from a CSV, TSV, XLSX, JSON or JSONL file, from Harbor tasks, or from hub:NAME on Harbor Hub."""
+    from engine.making import harbor
     from engine.making.importer import import_file
 
+    if (hub := str(path).startswith(harbor.HUB)) or path.is_dir():
+        draft = harbor.import_hub(str(path).removeprefix(harbor.HUB)) if hub else harbor.import_tasks(path)
+        if not dry_run:
+            return _finish(draft, name, replace, as_json)
+        return say_json(_facts(draft, name or draft.info.name)) if as_json else _describe(draft)
     gc.disable()  # everything read is kept, so collecting would only cost time
     chosen = {"question": question, "answer": answer, "input": input_, "system": system}
     draft = import_file(path, {part: column for part, column in chosen.items() if column is not None})
@@ -166,4 +172,8 @@ def _finish(draft: "Draft", name: str, replace: bool, as_json: bool) -> None:
     _describe(draft)
     if all(pack.splits.values()):
         return say(f"Saved in {pack.folder}. Train on it with: hone train --pack {shlex.quote(pack.info.name)}", "bold")
+    if pack.evaluation_only:
+        return say(
+            f"Saved in {pack.folder}. Score on it with: hone eval MODEL --pack {shlex.quote(pack.info.name)}", "bold"
+        )
     return say(f"Saved in {pack.folder}. It needs more tasks before it can train a model.", "bold")

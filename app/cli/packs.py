@@ -11,12 +11,14 @@ from engine.errors import InputError
 if TYPE_CHECKING:
     from engine.episode import Task
     from engine.packs.pack import Pack
+    from engine.packs.task_audit import TaskCheck
 
 cli = typer.Typer(help="Make, read, check and try packs.", no_args_is_help=True, rich_markup_mode=None)
 cli.command("import")(making.import_)
 for command in (making.from_docs, making.new, making.simulator, making.gym):
     cli.command()(command)
 
+LISTED = 40  # tasks; of more, only those with something to say
 PackName = Annotated[str, typer.Argument(metavar="PACK", help="A pack's name or folder.")]
 
 
@@ -56,29 +58,45 @@ def rows(pack: PackName, as_json: Json = False) -> None:
 def check(
     pack: PackName,
     model: Annotated[str, typer.Option(help="Check lengths against this model's context, not 8,192 tokens.")] = "",
+    assignments: Annotated[list[str] | None, typer.Option("--set", help="Such as episode.runtime=podman.")] = None,
     as_json: Json = False,
 ) -> None:
     """Audit a pack. Exits 2 if it is not fit to train on."""
     import asyncio
 
+    from engine.config import EpisodeConfig, episode_with, parse_assignments
+    from engine.envs.registry import make_environment
     from engine.hub.files import find_model
     from engine.packs.audit import USUAL_CONTEXT, audit
     from engine.packs.library import load_pack
 
     loaded = load_pack(pack)
-    found = asyncio.run(audit(loaded, find_model(model).shape.context if model else USUAL_CONTEXT))
+    episode = episode_with(EpisodeConfig(), parse_assignments(assignments or []))
+    env = make_environment(loaded, episode) if assignments else None
+    found = asyncio.run(audit(loaded, find_model(model).shape.context if model else USUAL_CONTEXT, env=env))
     if as_json:
         say_json(found)
     else:
         counts = {**found.tasks, "demonstrated": found.demonstrations}
         classes = loaded.info.classes or sorted({name for row in counts.values() for name in row})
         say_table(["", *classes], [[name, *(str(row.get(c, 0)) for c in classes)] for name, row in counts.items()])
+        if found.harbor:
+            _show_harbor(found.harbor)
         documents = f"{found.documents:,} documents. " * bool(found.documents)
         say(f"\n{documents}The longest task is about {found.longest_tokens:,} tokens.")
         say("\n".join([*found.warnings, *(found.problems[1:20] if found.problems else ["No problems found."])]))
         say(loaded.info.credit)
     if found.problems:
         raise InputError(found.problems[0])
+
+
+def _show_harbor(checks: "list[TaskCheck]") -> None:
+    sound = [check for check in checks if check.status == "sound"]
+    listed = [check for check in checks if check.status != "sound" or len(checks) <= LISTED]
+    say()
+    if listed:
+        say_table(["Task", "Runs in", "Result", "Why"], [[c.id, c.runtime or "–", c.status, c.detail] for c in listed])
+    say(f"{len(sound):,} of {len(checks):,} tasks run here, pass with their reference solution and fail without.")
 
 
 TaskId = Annotated[str, typer.Option("--task", metavar="ID", help="Otherwise the first.")]

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 
 PackOption = Annotated[str | None, typer.Option(help="A pack's name or folder.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", help="Any option, as rl.steps=20.")]
+HarnessOption = Annotated[
+    str | None,
+    typer.Option(help="For Harbor tasks: shell, mini-swe-agent, claude-code, codex, harbor:NAME or a command."),
+]
+RanksOption = Annotated[int | None, typer.Option(min=1, max=64, help="Processes here that share the work.")]
+HostfileOption = Annotated[str | None, typer.Option(help="A JSON file of machines that share the work.")]
 
 
 def train(
@@ -26,7 +32,10 @@ def train(
     ] = None,
     preset: Annotated[str | None, typer.Option(help="quick, balanced or deep.")] = None,
     alg: Annotated[str | None, typer.Option(help="grpo, dapo or dr-grpo.")] = None,
+    harness: HarnessOption = None,
     seed: int | None = None,
+    ranks: RanksOption = None,
+    hostfile: HostfileOption = None,
     minutes: Annotated[float | None, typer.Option(help="A time budget for each round.")] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Train again from what each round leaves standing.")] = 1,
     assignments: Assignments = None,
@@ -34,12 +43,16 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Score a model, train it with SFT and RL, and release the stage that proves itself."""
-    from app.cli.views import show_checks
+    from app.cli.views import show_checks, show_options
     from engine.candidate import standing_stage
-    from engine.config import make_config, parse_assignments, read_options
+    from engine.config import make_config, parse_assignments
+    from engine.config_file import read_options
 
     flags = {"pack": pack, "model": model, "preset": preset, "alg": alg, "seed": seed, "minutes": minutes}
+    flags |= {"episode.harness": harness, "ranks": ranks, "hostfile": hostfile}
     options = read_options(config_file) if config_file else {}
+    if ranks or hostfile:  # either flag replaces both of the file's
+        options = {key: value for key, value in options.items() if key not in ("ranks", "hostfile")}
     options |= {name: value for name, value in flags.items() if value is not None}
     options |= parse_assignments(assignments or [])
     config = make_config(options)
@@ -52,6 +65,7 @@ def train(
                     {"config": ready.config, "checks": checked.checks, "plan": ready.plan, "seconds": ready.seconds}
                 )
             if dry_run:
+                show_options(ready.config)
                 show_checks(checked.checks)
                 return say(f"\n{_plan(ready)}" + f" That is the first of {rounds} rounds." * (rounds > 1))
             for warning in (check.detail for check in checked.checks if check.status == "warn"):
@@ -71,10 +85,10 @@ def train(
     return _conclude(report, as_json)
 
 
-def resume(run: RunId, as_json: Json = False) -> None:
+def resume(run: RunId, ranks: RanksOption = None, hostfile: HostfileOption = None, as_json: Json = False) -> None:
     """Continue a run from its last checkpoint."""
     with open_studio() as studio:
-        report = _follow(studio, studio.resume(run))
+        report = _follow(studio, studio.resume(run, ranks or 0, hostfile or ""))
     _conclude(report, as_json)
 
 
@@ -115,17 +129,21 @@ def evaluate(
     model: Annotated[str, typer.Argument(help="A Hugging Face id, a folder, a run, or RUN:base, RUN:sft or RUN:rl.")],
     pack: PackOption = None,
     predictions: Annotated[Path | None, typer.Option(help="Save each task's answer here, as JSON.")] = None,
+    harness: HarnessOption = None,
+    assignments: Annotated[list[str] | None, typer.Option("--set", help="An episode.* option.")] = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on a pack's probe. A run's model defaults to the pack it was trained on."""
     from app.cli.views import progress_bars
     from engine import trying
+    from engine.config import parse_assignments
     from engine.wording import scoreboard_table
 
+    options = parse_assignments(assignments or []) | ({"episode.harness": harness} if harness else {})
     with open_studio() as studio, progress_bars() as bars:
         bar = bars.add_task("Scoring", total=None, note="")
         scoring = trying.evaluate(
-            studio, model, pack, lambda done, total: bars.update(bar, completed=done, total=total), predictions
+            studio, model, pack, lambda done, total: bars.update(bar, completed=done, total=total), predictions, options
         )
         score = studio.runtime.submit(scoring).result()
     if as_json:
@@ -156,6 +174,8 @@ def bench(
     prompts: Annotated[Path | None, typer.Option(help="A JSON list of user messages.")] = None,
     steps: Annotated[int, typer.Option(min=1, help="Steps to time.")] = 3,
     warm_up: Annotated[int, typer.Option(min=0, help="Steps before those, which are left out.")] = 1,
+    ranks: RanksOption = None,
+    hostfile: HostfileOption = None,
     plain: Annotated[bool, typer.Option("--plain", help="Share nothing: one episode at a time.")] = False,
     assignments: Assignments = None,
     as_json: Json = False,
@@ -164,7 +184,8 @@ def bench(
     from engine import bench as timing
     from engine.config import parse_assignments
 
-    options = {"model": model, "lora.layers": layers, **parse_assignments(assignments or [])}
+    options = {"model": model, "lora.layers": layers, "ranks": ranks or int(plain), "hostfile": hostfile or ""}
+    options |= parse_assignments(assignments or [])
     messages = timing.read_prompts(prompts) if prompts else []
     with open_studio() as studio:
         figures = studio.runtime.submit(

@@ -6,11 +6,12 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextC
 
 from app.cli.console import err, inert, say, say_json, say_table
 from engine import events
+from engine.config import RunConfig, flatten
 from engine.episode import Episode
 from engine.paths import adapter_dir, run_dir
 from engine.planning.preflight import Check
 from engine.report import Report
-from engine.wording import duration, message_text, scoreboard_table, spent
+from engine.wording import duration, message_text, option_text, scoreboard_table, spent
 
 
 def progress_bars() -> Progress:
@@ -73,11 +74,18 @@ def show_episode(title: str, episode: Episode) -> None:
     for message in episode.messages:
         if message.role != "system":
             say(f"  {message.role:<10}" + message_text(message).replace("\n", "\n" + " " * 12))
+    for note in episode.notes:
+        say(f"  {note}", "yellow")
     for score in episode.outcome.scores if episode.outcome else ():
         say(
             f"  {score.value * score.weight:<+10.2f}{score.name}: {score.reason}", "green" if score.value > 0 else "red"
         )
     say(f"  {episode.failure}\n" if episode.failure else "")
+
+
+def show_options(config: RunConfig) -> None:
+    say_table(["Option", "Value"], [[key, option_text(value)] for key, value in flatten(config.model_dump()).items()])
+    say()
 
 
 def show_checks(checks: Iterable[Check]) -> None:

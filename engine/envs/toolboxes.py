@@ -8,8 +8,22 @@ from engine.episode import Task, ToolCall
 from engine.expressions import BadExpression, evaluate, spelled
 from engine.packs.pack import is_file_name
 from engine.sandbox.code import Tests, run_tests
+from engine.sandbox.room import Command, Room
 
 MAX_FILES, MAX_SHOWN = 50, 8000
+SHELL_CHARS = 1000  # of each end of a command's output
+
+BASH = Tool("bash", "Run a shell command.", {"command": "command"})
+
+
+async def bash(room: Room, call: ToolCall, user: str = "", seconds: float = 120) -> str:
+    if "\0" in (script := call.arguments["command"]) or len(script.encode()) > 100_000:
+        return "Error: a shell cannot be given that command."
+    ran = await room.run(Command(script, seconds, user=user))
+    text = ran.output.strip()
+    text = text if len(text) <= 2 * SHELL_CHARS else f"{text[:SHELL_CHARS]}\n…\n{text[-SHELL_CHARS:]}"
+    ending = f"Error: it {ran.excess}." if ran.excess else f"Exit status {ran.status}." if ran.status else ""
+    return f"{text}\n{ending}".strip() or "(no output)"
 
 
 class Toolbox:

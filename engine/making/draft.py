@@ -8,9 +8,10 @@ from pathlib import Path
 
 from engine.episode import SPLITS, Split, Task
 from engine.errors import InputError
-from engine.packs.folder import checked, read_pack, write_pack
+from engine.harbor.catalogue import copy_task
+from engine.packs.folder import checked, copy_tasks, read_pack, write_pack
 from engine.packs.library import built_in_names
-from engine.packs.pack import Document, Pack, PackInfo
+from engine.packs.pack import TASKS, Document, Pack, PackInfo
 from engine.packs.splits import split_tasks
 from engine.paths import data_dir
 
@@ -33,9 +34,12 @@ class Draft:
     columns: list[str] = field(default_factory=list)  # of an imported table
     mapping: dict[str, str] = field(default_factory=dict)  # what each part of a task was read from
     template: bool = False  # stands in for what a model failed to write
+    folders: dict[str, Path] = field(default_factory=dict)  # of Harbor tasks, by id
 
     @staticmethod
     def of(pack: Pack) -> "Draft":
+        if pack.info.environment == "terminal":
+            raise InputError("Harbor tasks are edited in their own folders. Change them there, and import them again.")
         return Draft(pack.info, {split: list(pack.splits[split]) for split in SPLITS}, list(pack.corpus))
 
     @property
@@ -86,11 +90,15 @@ def save(draft: Draft, name: str, replacing: bool = False, untouched: bool = Fal
         new = Path(aside, "new")
         info = draft.info.model_copy(update={"name": name})
         write_pack(new, info, draft.corpus, draft.splits)
+        for task_id, source in draft.folders.items():
+            copy_task(source, new, task_id)
         try:
             pack = draft.as_pack() if untouched else read_pack(new)
         except InputError as error:
             raise InputError(str(error).replace(f"{new}/", "")) from None
         if folder.exists():
+            if draft.folders and (folder / TASKS).exists():
+                (folder / TASKS).rename(Path(aside, "old"))
             for path in sorted(new.iterdir()):  # whatever else the user keeps in the folder stays
                 path.replace(folder / path.name)
         else:
@@ -102,6 +110,7 @@ def save_copy(pack: Pack, folder: Path) -> None:
     """To send to someone. The Finder shows a folder named *.honepack as one document."""
     if folder.exists() and not (folder / "dataset.json").is_file():
         raise InputError(f"{folder} is there already, and is not a pack.")
+    copy_tasks(pack, folder)
     write_pack(folder, pack.info, pack.corpus, pack.splits)
 
 

@@ -32,11 +32,18 @@ class Learner:
         self.optimizer = optim.Adam(0.0, betas=[0.9, 0.99], bias_correction=True)
         self.optimizer.init({"flat": _flat(adapter.weights)})
 
-    def gradient(self, examples: Sequence[Example]) -> Iterator[tuple[mx.array, dict[str, float]]]:
-        """Running totals after each batch, so that the model thread can do other work in between."""
+    def no_gradient(self) -> mx.array:
+        """For a rank that got no examples."""
+        return mx.zeros(sum(weight.size for weight in self.adapter.weights.values()))
+
+    def gradient(self, examples: Sequence[Example], tokens: int = 0) -> Iterator[tuple[mx.array, dict[str, float]]]:
+        """Running totals after each batch, so that the model thread can do other work in between.
+
+        `tokens` carry loss in the whole update, if these examples are only a share of it.
+        """
         total = mx.array(0.0)
         sums = np.zeros(1 + len(STATS))
-        tokens = sum(len(example.targets) for example in examples)
+        tokens = tokens or sum(len(example.targets) for example in examples)
         if self.network.fast:
             budget = int(self.batch_tokens * self.network.room)
             batches = ([examples[i] for i in batch] for batch in fill_trees([one.ids for one in examples], budget))

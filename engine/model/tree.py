@@ -1,5 +1,6 @@
 """Sequences merged into a tree, so that a token which they share is computed once."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -42,6 +43,24 @@ def fill_trees(sequences: Sequence[tuple[int, ...]], budget: int) -> list[list[i
         return np.where(fits, 2 * sizes + np.maximum(sizes - budget, 0), np.inf)
 
     return [order[run] for run in cheapest_runs(len(order), costs)]
+
+
+def even_runs(sequences: Sequence[Ids], count: int) -> list[slice]:
+    """So many runs of neighbours, the largest as small as can be. A cut pays again for the tokens shared across it."""
+    if count == 1:
+        return [slice(None)]
+    fresh = [len(b) - shared_length(a, b) for a, b in pairwise([(), *sequences])]
+
+    def starts(most: int) -> list[int]:
+        found, size = [0], 0
+        for at, own in enumerate(fresh):
+            if at and size + own > most:
+                found.append(at)
+            size = len(sequences[at]) if at == found[-1] else size + own
+        return found
+
+    cuts = starts(bisect_left(range(sum(fresh) + 1), True, key=lambda most: len(starts(most)) <= count))
+    return [slice(*ends) for ends in pairwise(cuts + [len(sequences)] * (count + 1 - len(cuts)))]
 
 
 class Tree:

@@ -1,7 +1,7 @@
 """Whether a pack can teach, and can tell whether it has. Form, ids and leaks were checked when it was read."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +9,12 @@ from typing import Any
 from engine.config import EpisodeConfig
 from engine.envs.protocol import Environment, Scripted
 from engine.envs.registry import make_environment
+from engine.envs.terminal import Terminal
 from engine.episode import SPLITS, Episode, Message, Task
 from engine.order import spread
 from engine.packs.pack import Pack
 from engine.packs.splits import DECISIVE_PROBE
+from engine.packs.task_audit import TaskCheck, check_tasks
 from engine.sandbox.code import sandbox_problem
 
 CHARS_PER_TOKEN = 4.0
@@ -35,6 +37,7 @@ class Audit:
     gaps: list[str] = field(default_factory=list)  # it runs, but something cannot be learned or proved
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # all but the warnings
+    harbor: list[TaskCheck] = field(default_factory=list)
 
 
 def why_not(episode: Episode) -> str:
@@ -60,6 +63,8 @@ async def solved_rows(pack: Pack) -> list[dict[str, Any]]:
 
 async def solved(env: Environment, task: Task) -> list[Message]:
     """The expert's conversation. Where it needs no tool, nothing is run or graded."""
+    if isinstance(env, Terminal):
+        return env.outline(task)
     if not (env.tools or env.interactive):
         return [*(opening := env.opening(task)), (await env.expert(task).reply(opening, ())).message]
     messages = list((await env.run(task, env.expert(task))).messages)
@@ -73,8 +78,10 @@ async def audit(pack: Pack, context: int = USUAL_CONTEXT, quick: bool = False, e
     _check_sizes(found, pack)
     if pack.info.runs_code and (problem := await asyncio.to_thread(sandbox_problem)):
         found.unfit.insert(0, problem)
+    elif isinstance(env := env or make_environment(pack, EpisodeConfig()), Terminal):
+        await _check_harbor(found, pack, env, quick)
+        _check_lengths(found, pack, env, context)
     elif any(pack.splits.values()):
-        env = env or make_environment(pack, EpisodeConfig())
         await _check_references(found, pack, env, (QUICK if quick else THOROUGH)[pack.info.runs_code])
         _check_lengths(found, pack, env, context)
         if not (pack.info.fixed_form or found.unfit):  # those graders are Hone's own, and its tests try them
@@ -92,7 +99,7 @@ def _check_sizes(found: Audit, pack: Pack) -> None:
         found.unfit.append(f"The {empty[0]} split is empty. Add more tasks, and ones that are less alike.")
     elif probe < DECISIVE_PROBE:  # five fixed and none broken is the least that is beyond chance
         chance = "nothing can" if probe < 5 else "even a real gain will seldom"
-        (found.gaps if probe < 5 else found.warnings).append(
+        (found.gaps if probe < 5 and pack.info.environment != "terminal" else found.warnings).append(
             f"With only {probe} probe tasks, {chance} pass the gate. Add more."
         )
     for name in pack.info.classes:
@@ -121,8 +128,24 @@ async def _check_references(found: Audit, pack: Pack, env: Environment, most: in
             where.append(f"The {what} fails the pack's own grader. {why_not(episode)}")
 
 
+async def _check_harbor(found: Audit, pack: Pack, env: Terminal, quick: bool) -> None:
+    tasks = [task for tasks in pack.splits.values() for task in tasks]
+    found.harbor = await check_tasks(env, spread(tasks, QUICK[1]) if quick else tasks, quick)
+    lines: dict[str, list[str]] = defaultdict(list)
+    for check in found.harbor:
+        lines[check.status].append(f"{check.id}: {check.detail}")
+    found.unfit += lines["broken"]
+    found.gaps += lines["changed"]
+    for status, what in (("cannot-run", "cannot run on this machine"), ("no-reference", "cannot be proved")):
+        if some := lines[status]:
+            none = status == "cannot-run" and len(some) == len(found.harbor)
+            (found.unfit if none else found.warnings).append(f"{len(some):,} of the tasks tried {what}. {some[0]}")
+
+
 def _check_lengths(found: Audit, pack: Pack, env: Environment, context: int) -> None:
     tasks = [task for tasks in pack.splits.values() for task in tasks]
+    if not tasks:
+        return
     sizes = [(sum(m.size for m in env.opening(task)) + len(task.reference)) / CHARS_PER_TOKEN for task in tasks]
     found.longest_tokens, over = (
         round(max(sizes)),

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import shutil
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from engine.episode import SPLITS, Split, Task
 from engine.errors import InputError
 from engine.files import atomic
 from engine.packs.overlap import find_overlap
-from engine.packs.pack import ABSTAIN, ANSWERABLE, FORMAT, Document, Pack, PackInfo, is_file_name
+from engine.packs.pack import ABSTAIN, ANSWERABLE, FORMAT, TASKS, Document, Pack, PackInfo, is_file_name
 
 Row = TypeVar("Row", Task, Document)
 
@@ -64,9 +65,15 @@ def write_pack(
                 filled = {key: value for key, value in vars(row).items() if value and key != "label"}
                 file.write(json.dumps(filled, ensure_ascii=False, default=vars).encode() + b"\n")
     first, later = info.model_dump(include=FIRST_FORMAT), info.model_dump(exclude=FIRST_FORMAT, exclude_defaults=True)
-    first["format"] = 1 if info.fixed_form and not later else FORMAT
+    first["format"] = 1 if info.fixed_form and not later else FORMAT if info.environment == "terminal" else 2
     with atomic(folder / "dataset.json") as file:  # last, since it marks the folder as a pack
         file.write(to_json(first | later, indent=2) + b"\n")
+
+
+def copy_tasks(pack: Pack, folder: Path) -> None:
+    if pack.info.environment == "terminal" and folder.resolve() != pack.folder.resolve():
+        shutil.rmtree(folder / TASKS, ignore_errors=True)
+        shutil.copytree(pack.folder / TASKS, folder / TASKS, symlinks=True)
 
 
 def _text(path: Path) -> str:
@@ -153,6 +160,10 @@ def checked(task: Task, info: PackInfo, documents: Container[str], place: str) -
         (info.classes and lower not in info.classes, f"has the answer “{lower}”, not one of {', '.join(info.classes)}"),
         (not task.graded, "needs an answer"),
         (info.environment == "workspace" and not (files and named), "needs `data.files`, from relative paths to text"),
+        (
+            info.environment == "terminal" and not (is_file_name(task.id) and task.data.get("digest")),
+            "needs the id and digest of a folder in tasks/",
+        ),
         (info.simulator and task.data.keys() - info.simulator.state.keys(), "sets a variable that the simulator lacks"),
         (cites and not task.doc_id, "needs the doc_id of its evidence"),
         (missing, f"names the document “{''.join(missing[:1])}”, which is not in corpus.jsonl"),

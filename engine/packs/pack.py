@@ -11,11 +11,12 @@ from engine.episode import AS_WRITTEN, Split, Task
 from engine.packs.grader import Grader
 from engine.packs.simulator import Simulator
 
-FORMAT = 2  # the newest that this version reads
+TASKS = "tasks"  # the folder that holds a terminal pack's Harbor tasks
+FORMAT = 3  # the newest that this version reads
 ABSTAIN, ANSWERABLE = "insufficient", "answerable"
 
 ClassName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
-EnvironmentName = Literal["evidence", "choice", "reply", "calculator", "workspace", "simulator"]
+EnvironmentName = Literal["evidence", "choice", "reply", "calculator", "workspace", "simulator", "terminal"]
 
 
 class PackInfo(BaseModel):
@@ -38,7 +39,7 @@ class PackInfo(BaseModel):
     instructions: str = ""  # the system prompt, in environments that do not write their own
     graders: tuple[Grader, ...] = (Grader(kind="exact"),)
     efficiency: bool = False  # reward = correctness × (0.6 + 0.4 × brevity)
-    turns: int = Field(default=6, ge=1, le=64)  # with a calculator or files, before the answer is asked for
+    turns: int = Field(default=6, ge=1, le=64)  # with a calculator, files or a shell, before the answer is asked for
     simulator: Simulator | None = None
 
     @model_validator(mode="before")

@@ -2,7 +2,10 @@
 
 import hashlib
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -50,9 +53,9 @@ class Recipe(BaseModel):
     sources: list[Source] = []
 
     def build(self, folder: Path) -> None:
-        from engine.packs.builders import coding, public, pubmedqa, thinking
+        from engine.packs.builders import coding, public, pubmedqa, shell, thinking
 
-        builders = {
+        builders: dict[str, Callable[..., Any]] = {
             "pubmedqa-small": pubmedqa.build_small,
             "pubmedqa": pubmedqa.build_official,
             "gsm8k": public.build_gsm8k,
@@ -61,6 +64,7 @@ class Recipe(BaseModel):
             "calculator": thinking.build_calculator,
             "coding": coding.build_coding,
             "multi-file": coding.build_multi_file,
+            "shell": partial(shell.build_shell, folder),
         }
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f".{folder.name}.lock")):  # the window and a command may both get here

@@ -1,5 +1,6 @@
 """This machine, as far as training cares."""
 
+import os
 import platform
 import re
 import subprocess
@@ -42,6 +43,12 @@ def detect() -> Machine:
         device=device.kind(),
         gflops=device.gflops(),
     )
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _processor() -> str:

@@ -10,6 +10,7 @@ from engine.planning.machine import Machine
 from engine.planning.workload import Workload
 
 PROCESS_GB = 0.5  # Python, its libraries, the tokenizer, MLX's buffer cache and the output head's chunk
+LEADER_GB = 0.15  # the process that holds the store, when ranks do the work
 WORKING_GB = 1.8  # for batches, or as much as a large model itself takes: more is hardly faster
 SHARE = 0.6  # of the machine, so that it stays usable
 USABLE = 0.85  # of the machine, beyond which it swaps
@@ -76,10 +77,15 @@ def serving_room(shape: Shape, machine: Machine, config: RunConfig) -> tuple[int
     return int(room / cost.cached_token), cost.cached_token
 
 
-def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload) -> Plan:
-    """From total memory, never free memory, so that the same run gets the same plan."""
+def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload, ranks: int = 1, here: int = 1) -> Plan:
+    """From total memory, never free memory, so that the same run gets the same plan.
+
+    The sizes are each rank's. The peak is this machine's, on which `here` of them run.
+    """
     cost = costs(shape, machine, config)
-    room = min(budget_gb(machine, config) - cost.fixed, max(WORKING_GB, cost.fixed))
+    room = min(budget_gb(machine, config) / here - cost.fixed, max(WORKING_GB, cost.fixed))
+    wholes = (config.rl.tasks_per_step, config.sft.batch_size, max(work.probe, work.checks))
+    tasks, demos, scored = (math.ceil(whole / ranks) for whole in wholes)
     episode = work.shared + work.own
     batch_tokens = int(min(max(room / cost.trained_token(episode), LEAST_KEPT * episode), MAX_BATCH_TOKENS))
     # Every lane is as long as the longest, so each is planned for the longest question, or for replies that run on.
@@ -91,10 +97,13 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload)
     group_lanes = int(min(max(room / group_lane, 1), MAX_LANES, config.rl.tasks_per_step))
     group = work.own + (config.rl.group_size - 1) * work.sampled
     # A batch is cut between groups where it can be, since a group shares its prompt.
-    groups = min(max((batch_tokens - work.shared) // group, 1), config.rl.tasks_per_step)
-    batch = work.shared + max(groups * group * config.rl.enabled, config.sft.batch_size * work.own * bool(work.demos))
-    scoring = min(lanes, max(work.probe, work.checks)) * lane
+    groups = min(max((batch_tokens - work.shared) // group, 1), tasks)
+    batch = work.shared + max(groups * group * config.rl.enabled, demos * work.own * bool(work.demos))
+    scoring = min(lanes, scored) * lane
     working = max(
-        min(batch_tokens, batch) * cost.trained_token(episode), scoring, group_lanes * group_lane + cost.merged
+        min(batch_tokens, batch) * cost.trained_token(episode),
+        scoring,
+        min(group_lanes, tasks) * group_lane + cost.merged,
     )
-    return Plan(batch_tokens, lanes, group_lanes, math.floor(100 * (cost.fixed + working)) / 100)
+    peak = here * (cost.fixed + working) + LEADER_GB * (ranks > 1)
+    return Plan(batch_tokens, lanes, group_lanes, math.floor(100 * peak) / 100)

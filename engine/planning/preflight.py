@@ -13,7 +13,8 @@ import psutil
 from pydantic import BaseModel
 
 from engine.config import EpisodeConfig, RunConfig, with_reply_room
-from engine.envs.registry import make_environment
+from engine.envs.harnesses import BUILT_IN, SHELL, harness_named, installed, settled
+from engine.envs.registry import make_environment, playable
 from engine.errors import InputError
 from engine.hub.files import ModelFiles, find_model, tensor_names
 from engine.packs.audit import USUAL_CONTEXT, Audit, audit
@@ -22,9 +23,11 @@ from engine.packs.pack import Pack
 from engine.paths import data_dir
 from engine.planning.duration import phase_work, tokens_per_second, within_budget
 from engine.planning.machine import Machine
-from engine.planning.memory import USABLE, Plan, budget_gb, make_plan
+from engine.planning.memory import USABLE, Plan, budget_gb
+from engine.planning.ranks import plan_ranks, speed_up
 from engine.planning.workload import Workload, measure_workload, reply_tokens
 from engine.sandbox.code import sandbox_problem
+from engine.sandbox.container import ENGINES, find_program, is_running
 from engine.wording import duration
 
 MIN_GFLOPS = 12  # the reference BLAS reaches 3; OpenBLAS on one old core, 20
@@ -109,6 +112,12 @@ def check_up(machine: Machine) -> Preflight:
     result.add("Memory", f"{machine.memory_gb:.0f} GB.", warn=small if machine.memory_gb < 4 else None)
     check_disk(result)
     result.add("Sandbox", "Code that a model writes can be confined.", warn=sandbox_problem() or None)
+    engines = ", ".join(filter(is_running, ENGINES))
+    result.add("Containers", engines or "None is running. Only Harbor tasks that install software need one.")
+    agents = [harness.name for harness in BUILT_IN if find_program(harness.words[0])] + ["Harbor"] * bool(
+        find_program("harbor")
+    )
+    result.add("Harnesses", ", ".join([SHELL, *agents]))
     result.add("Data folder", str(data_dir()))
     result.add("Default model", machine.default_model)
     return result
@@ -119,21 +128,35 @@ def preflight(
 ) -> Preflight:
     """Blocks: it reads the pack, and may use the network. `base` is given when `model` names a run or an adapter."""
     result = check_machine(machine)
+    try:
+        episode = config.episode.model_copy(update={"harness": settled(config.episode.harness, Path())})
+    except InputError as error:
+        result.add("Harness", "", str(error))
+        return result
+    config = config.model_copy(update={"episode": episode})
     files = _check_model(model := Preflight(), base or config.model or machine.default_model, config.lora.modules)
     pack, workload = _check_pack(result, config, files.shape.context if files else USUAL_CONTEXT) or (None, None)
     result.checks += model.checks
     if not (pack and workload and files):
         return result
+    config = _check_harness(result, config, pack, files.shape.context)
     config = config.model_copy(update={"model": config.model if start else files.name})
     if "max_new_tokens" not in config.episode.model_fields_set:
         config = with_reply_room(config, reply_tokens(pack))
     if start:
         stages = " and ".join(["SFT"] * config.sft.enabled + ["RL"] * config.rl.enabled)
         result.add("Round", f"Number {start.round}: {stages}, starting from {config.model}, which it must beat.")
-    speed = tokens_per_second(files.name, files.shape, machine)
+    try:
+        config, hosts, plan = plan_ranks(files.shape, machine, config, workload)
+    except InputError as error:
+        result.add("Ranks", "", str(error))
+        return result
+    if len(hosts) > 1:
+        others = dict.fromkeys(host.ssh for host in hosts if not host.local)
+        result.add("Ranks", f"{len(hosts)} share the work, on {', '.join(['this machine', *others])}.")
+    speed = tokens_per_second(files.name, files.shape, machine) * speed_up(hosts, machine)
     if config.minutes:
         config = _check_time(result, config, lambda own: sum(phase_work(own, files.shape, workload).values()) / speed)
-    plan = make_plan(files.shape, machine, config, workload)
     _check_memory(result, plan, machine, config)
     check_disk(result, RUN_DISK_GB + (0 if files.installed else files.shape.stored_gb))
     if all(check.status != "fail" for check in result.checks):
@@ -144,9 +167,11 @@ def preflight(
 
 @lru_cache(maxsize=2)  # the window asks again whenever any setting changes
 def _rehearse(pack: Pack, config: EpisodeConfig, context: int) -> tuple[Workload | None, Audit]:
-    env = make_environment(pack, config)
-    found = asyncio.run(audit(pack, context, quick=True, env=env))
-    return None if found.unfit else asyncio.run(measure_workload(pack, env)), found
+    env, runs = make_environment(pack, config), playable(pack, config)
+    found = asyncio.run(audit(runs, context, quick=True, env=env))
+    if left_out := sum(map(len, pack.splits.values())) - sum(map(len, runs.splits.values())):
+        found.warnings.append(f"{left_out:,} tasks cannot run here, and are left out. `hone pack check` says why.")
+    return None if found.unfit else asyncio.run(measure_workload(runs, env)), found
 
 
 def _check_pack(result: Preflight, config: RunConfig, context: int) -> tuple[Pack, Workload] | None:
@@ -154,10 +179,10 @@ def _check_pack(result: Preflight, config: RunConfig, context: int) -> tuple[Pac
         pack = load_pack(config.pack)
         if pack.evaluation_only:
             raise InputError(f"{pack.info.name} is for evaluation only. Use `hone eval MODEL --pack {config.pack}`.")
+        work, found = _rehearse(pack, config.episode, context)
     except InputError as error:
         result.add("Pack", "", str(error))
         return None
-    work, found = _rehearse(pack, config.episode, context)
     problems, warnings = found.unfit + found.broken_demonstrations * config.sft.enabled, found.gaps + found.warnings
     demos, probe = sum(found.demonstrations.values()), len(pack.splits["probe"])
     if not config.rl.enabled and not (config.sft.enabled and demos):
@@ -167,6 +192,36 @@ def _check_pack(result: Preflight, config: RunConfig, context: int) -> tuple[Pac
     counts = f"{len(pack.splits['train']):,} training tasks, {demos:,} of them demonstrated; a probe of {probe:,}."
     result.add("Pack", counts, next(iter(problems), None), " ".join(warnings[-2:]) or None)
     return (pack, work) if work else None
+
+
+def check_harness(config: EpisodeConfig, pack: Pack, context: int) -> None:
+    if config.harness != SHELL and pack.info.environment != "terminal":
+        raise InputError(f"A harness plays Harbor tasks, and {pack.info.name} has none. Try the pack `shell`.")
+    if harness := harness_named(config.harness):
+        if config.runtime in ("auto", "sandbox") or not harness.words:  # otherwise the image must hold it
+            installed(harness)
+        if config.runtime == "opensandbox" and harness.words:
+            raise InputError("OpenSandbox cannot reach this machine, so only `shell` and harbor:terminus-2 work there.")
+        if harness.tokens > context:
+            raise InputError(
+                f"{harness.name}'s prompt is about {harness.tokens:,} tokens; the model holds {context:,}."
+            )
+
+
+def _check_harness(result: Preflight, config: RunConfig, pack: Pack, context: int) -> RunConfig:
+    if not (harness := harness_named(config.episode.harness)):
+        return config
+    try:
+        check_harness(config.episode, pack, context)
+    except InputError as error:
+        result.add("Harness", "", str(error))
+        return config
+    if harness.shell or not config.sft.enabled:
+        result.add("Harness", f"{harness.name}, which can reach only its own episode's address.")
+        return config
+    skipped = "Hone cannot demonstrate tasks through a harness that it does not know, so SFT is skipped."
+    result.add("Harness", "", None if config.rl.enabled else skipped, skipped)
+    return config.model_copy(update={"sft": config.sft.model_copy(update={"enabled": False})})
 
 
 def _check_model(result: Preflight, model: str | ModelFiles, modules: list[str]) -> ModelFiles | None:

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from engine.config import EpisodeConfig
 from engine.envs.protocol import Environment
+from engine.envs.terminal import Terminal
 from engine.episode import Message
 from engine.order import spread
 from engine.packs.audit import CHARS_PER_TOKEN, solved
@@ -14,6 +15,7 @@ from engine.packs.pack import Pack
 TOKENS_PER_MESSAGE = 7  # the template's own
 TOKENS_PER_TOOL = 40
 MAX_REPLY_TOKENS = 2048
+COMMAND_TOKENS = 512  # where no short reference solution shows how long a command is
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,10 @@ async def measure_workload(pack: Pack, env: Environment) -> Workload:
     talks = [await solved(env, task) for task in tasks]
     system = [talk[: talk[0].role == "system"] for talk in talks]
     asked = [len(task.asked) for tasks in pack.splits.values() for task in tasks]
+    theirs = env.harness.tokens if isinstance(env, Terminal) and env.harness else 0
     return Workload(
         shared=_tokens(system[0]) + TOKENS_PER_TOOL * len(env.tools),
-        own=fmean(_tokens(talk[len(own) :]) for talk, own in zip(talks, system, strict=True)),
+        own=theirs + fmean(_tokens(talk[len(own) :]) for talk, own in zip(talks, system, strict=True)),
         sampled=fmean(_tokens([m for m in talk if m.role == "assistant"]) for talk in talks),
         demos=len(demos),
         checks=len(pack.splits["eval"]),
@@ -56,6 +59,8 @@ def reply_tokens(pack: Pack) -> int:
     usual = EpisodeConfig().max_new_tokens
     if pack.info.fixed_form:
         return usual
+    if pack.info.environment == "terminal" and not all(task.steps for task in pack.splits["probe"]):
+        return COMMAND_TOKENS
     tasks = spread([task for tasks in pack.splits.values() for task in tasks], 2000)
     sizes = sorted(
         max(

@@ -36,3 +36,19 @@ def prefix(scratch: Path, readable: Sequence[Path], filter_fd: int) -> list[str]
         *("--dev", "/dev", "--bind", str(scratch), str(scratch), "--chdir", str(scratch)),
         *("--remount-ro", "/dev", "--remount-ro", "/", "--seccomp", str(filter_fd), "--"),
     ]
+
+
+def mount_points(readable: Sequence[Path]) -> list[str]:
+    """For a shell. Of /etc it gets only what programs need in order to start."""
+    more = ("/sbin", "/etc/alternatives", "/etc/passwd", "/etc/group", "/dev", "/proc")
+    own = [str(path) for path in readable if not any(path.is_relative_to(system) for system in SYSTEM)]
+    return [path for path in dict.fromkeys((*SYSTEM, *more, *own)) if Path(path).exists()]
+
+
+def shell_prefix(root: Path, readable: Sequence[Path], workdir: str) -> list[str]:
+    made = {"/dev": ("--dev", "/dev"), "/proc": ("--proc", "/proc", "--remount-ro", "/proc")}
+    mounts = [word for path in mount_points(readable) for word in made.get(path, ("--ro-bind", path, path))]
+    return [
+        *("bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--hostname", "hone"),
+        *("--bind", str(root), "/", *mounts, "--chdir", workdir, "--"),
+    ]

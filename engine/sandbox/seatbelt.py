@@ -22,10 +22,27 @@ PROFILE = """\
   (sysctl-name "kern.hostname") (sysctl-name "kern.usrstack64"))
 """
 
+# A shell may also start the system's programs and Homebrew's, and signal what it started.
+SHELL = """\
+(allow process-fork)
+(allow signal process-info* (target same-sandbox))
+(allow file-read* file-map-executable process-exec (subpath "/bin") (subpath "/sbin") (subpath "/usr/bin")
+  (subpath "/usr/sbin") (subpath "/usr/libexec") (subpath "/opt/homebrew/Cellar") (subpath "/opt/homebrew/opt")
+  (subpath "/Library/Developer/CommandLineTools") (subpath (param "SCRATCH")))
+(allow file-read* (subpath "/private/var/select") (subpath "/private/var/db/timezone") (literal "/dev/zero"))
+(allow file-read-data file-write-data (subpath "/dev/fd"))
+(allow sysctl-read (sysctl-name "kern.argmax") (sysctl-name "kern.maxfilesperproc") (sysctl-name-prefix "machdep.cpu."))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+"""
 
-def prefix(scratch: Path, readable: Sequence[Path]) -> list[str]:
+
+def prefix(scratch: Path, readable: Sequence[Path], more: str = "") -> list[str]:
     """Paths must be resolved. They go in as parameters, so that none can be read as part of the profile."""
     names = {f"READ{number}": path for number, path in enumerate(readable)}
     profile = PROFILE.format(readable=" ".join(f'(subpath (param "{name}"))' for name in names))
     defined = [word for name, path in {**names, "SCRATCH": scratch}.items() for word in ("-D", f"{name}={path}")]
-    return ["/usr/bin/sandbox-exec", "-p", profile, *defined]
+    return ["/usr/bin/sandbox-exec", "-p", profile + more, *defined]
+
+
+def shell_prefix(root: Path, readable: Sequence[Path], port: int) -> list[str]:
+    return prefix(root, readable, SHELL + f'(allow network-outbound (remote ip "localhost:{port}"))' * bool(port))

@@ -1,30 +1,30 @@
-"""The one internal stream: a reply as it is written. Whole replies are the same stream, read to its end."""
+"""A served model's reply to one request."""
 
-import asyncio
 from bisect import bisect_left
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from engine.chat.transcript import Transcript
 from engine.episode import Episode, Message, Randomness, Task, ToolCall
-from engine.errors import HoneError, InputError, describe
-from engine.serve.ask import Ask, Done, Piece, Refusal
+from engine.errors import HoneError
+from engine.serve.ask import Ask, Done, Refusal
 from engine.serve.desk import Desk
+from engine.serve.stream import Stream
 
 if TYPE_CHECKING:
     from engine.model.draw import Request
 
-HEARTBEAT_SECONDS = 5  # clients give up on a silent stream, and a long prompt takes longer than that to read
 MAX_TOKENS = 4096  # of a reply, when the client sets no limit
 CHARS_PER_TOKEN = 20  # more than any real text has, so that a huge prompt is refused without being tokenised
 COLDEST = 1e-3  # a temperature below this is greedy, rather than an overflow
 
 
-class Answer:
+class Answer(Stream):
     def __init__(self, desk: Desk, ask: Ask) -> None:
         """Blocks, since it tokenises the prompt."""
+        super().__init__(desk.candidate.name)
         self.desk, self.ask, renderer = desk, ask, desk.model.renderer
         self.env = None if ask.tools else desk.env  # a client with tools of its own gets the model plainly
         self.tools = self.env.tools if self.env else [] if ask.choice == "none" else ask.tools
@@ -41,7 +41,6 @@ class Answer:
         self.lead_text = "" if self.env else ask.lead.strip()
         self.allowed = (ask.max_tokens or MAX_TOKENS) + len(self.lead)  # of the reply; a search is not the client's
         self.sent, self.written = "", 0
-        self._pieces: asyncio.Queue[Piece | Exception] = asyncio.Queue()
 
     def count_prompt(self) -> int:
         return len(self.desk.model.renderer.opening(self.opening, self.schemas)) + len(self.lead)
@@ -56,21 +55,6 @@ class Answer:
             message = f"The prompt is too long: this model's context here is {context:,} tokens, and it has {size}."
             raise Refusal(400, message, "context_length_exceeded")
 
-    async def pieces(self) -> AsyncIterator[Piece]:
-        piece: Piece | Exception = ""
-        while not isinstance(piece, Done):
-            try:
-                async with asyncio.timeout(HEARTBEAT_SECONDS):
-                    piece = await self._pieces.get()
-            except TimeoutError:
-                piece = ""
-            if isinstance(piece, Exception):
-                raise Refusal(400 if isinstance(piece, InputError) else 500, describe(piece)) from piece
-            yield piece
-
-    async def whole(self) -> Done:
-        return [piece async for piece in self.pieces() if isinstance(piece, Done)][0]  # noqa: RUF015
-
     async def write(self) -> Done | Exception:
         ending: Done | Exception
         try:
@@ -79,9 +63,6 @@ class Answer:
             ending = error
         self.end(ending)
         return ending
-
-    def end(self, ending: Done | Exception) -> None:
-        self._pieces.put_nowait(ending)
 
     async def _write(self) -> Done:
         from engine.training.policy import ModelPolicy
@@ -178,6 +159,6 @@ class Answer:
             starts = (at for at in range(len(self.sent), end) if any(s.startswith(text[at:]) for s in self.ask.stop))
             end = next(starts, end)
         if end > len(self.sent):
-            self._pieces.put_nowait(text[len(self.sent) : end])
+            self.add(text[len(self.sent) : end])
             self.sent += text[len(self.sent) : end]
         return stop is not None

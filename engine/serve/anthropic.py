@@ -10,9 +10,8 @@ from pydantic import Field
 
 from engine.episode import Message, ToolCall
 from engine.serve import wire
-from engine.serve.answer import Answer
 from engine.serve.ask import Ask, Done
-from engine.serve.service import served_names
+from engine.serve.stream import Stream
 from engine.serve.wire import Json, Loose
 
 router = APIRouter(include_in_schema=False)
@@ -92,7 +91,7 @@ class Body(Counted):
 
 @router.get("/models")
 async def models(request: Request) -> Json:
-    names = await asyncio.to_thread(served_names, request.app.state.service.studio.store)
+    names = await asyncio.to_thread(request.app.state.service.names)
     data = [{"id": name, "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"} for name in names]
     return {
         "data": data,
@@ -113,7 +112,7 @@ async def create(request: Request) -> Response:
     wire.only_text(body.output_config.format if body.output_config else None)
     settings = body.model_dump(include={"max_tokens", "temperature", "top_p", "top_k"})
     answer = await wire.start(request, body.ask(stop=body.stop_sequences or [], **settings))
-    head = {"id": wire.new_id("msg_"), "type": "message", "role": "assistant", "model": answer.desk.candidate.name}
+    head = {"id": wire.new_id("msg_"), "type": "message", "role": "assistant", "model": answer.model}
     if body.stream:
         frames = (wire.frame(event, event["type"]) async for event in _events(answer, head))
         return wire.streamed(frames, lambda refusal: wire.frame(wire.error_body("/anthropic", refusal), "error"))
@@ -122,7 +121,7 @@ async def create(request: Request) -> Response:
     return wire.whole({**head, "content": content, **_ending(done), "usage": _usage(done), "hone": done.evidence})
 
 
-async def _events(answer: Answer, head: Json) -> AsyncIterator[Json]:
+async def _events(answer: Stream, head: Json) -> AsyncIterator[Json]:
     usage, begun = {"input_tokens": answer.prompt_tokens, "output_tokens": 0}, False
     message: Json = {**head, "content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
     yield {"type": "message_start", "message": message}

@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Depends, Request, Response
+from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from fastapi.security import HTTPBearer
 
 from engine import events
 from engine.candidate import resolve
-from engine.config import flatten, make_config
+from engine.config import MAX_RANKS, flatten, make_config
+from engine.episode import Split, Stage
 from engine.errors import describe
 from engine.exchange.published import add
+from engine.harbor.atif import trajectories
 from engine.hub.catalogue import Entry
 from engine.hub.download import download
 from engine.packs.pack import PackInfo
@@ -22,6 +24,7 @@ from engine.planning.machine import Machine
 from engine.report import Report
 from engine.serve import wire
 from engine.serve.ask import Refusal
+from engine.store.traces import Filter
 from engine.studio import Studio
 
 POLL_SECONDS = 1  # a run in another process sends no events here
@@ -140,8 +143,18 @@ async def cancel(studio: Ours, found: Run) -> Report:
 
 
 @router.post("/runs/{run}/resume", status_code=202, dependencies=TOKEN)
-async def resume(studio: Ours, found: Run) -> Report:
-    return studio.store.report(await asyncio.shield(studio.resume(found.id)))
+async def resume(
+    studio: Ours, found: Run, ranks: Annotated[int, Query(ge=0, le=MAX_RANKS)] = 0, hostfile: str = ""
+) -> Report:
+    return studio.store.report(await asyncio.shield(studio.resume(found.id, ranks, hostfile)))
+
+
+@router.get("/runs/{run}/atif")
+def atif(studio: Ours, found: Run, stage: Stage | None = None, split: Split | None = None, after: int = 0) -> list[Any]:
+    """Up to 200 episodes as ATIF. For the next ones, `after` is the last one's `extra.episode`."""
+    traces = studio.store.traces
+    page = traces.open(traces.page(Filter(found.id, stage, split), after))
+    return list(trajectories(studio.store, found.id, page))
 
 
 @router.get("/runs/{run}/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})

@@ -10,9 +10,8 @@ from pydantic import Field
 
 from engine.episode import Message
 from engine.serve import wire
-from engine.serve.answer import Answer
 from engine.serve.ask import Ask, Done
-from engine.serve.service import served_names
+from engine.serve.stream import Stream
 from engine.serve.wire import Json, Loose
 
 router = APIRouter(include_in_schema=False)
@@ -87,9 +86,7 @@ def _model(name: str) -> Json:
 async def models(request: Request) -> Json:
     return {
         "object": "list",
-        "data": [
-            _model(name) for name in await asyncio.to_thread(served_names, request.app.state.service.studio.store)
-        ],
+        "data": [_model(name) for name in await asyncio.to_thread(request.app.state.service.names)],
     }
 
 
@@ -103,7 +100,7 @@ async def model(request: Request, name: str) -> Json:
 async def complete(request: Request) -> Response:
     body = await wire.read(request, Body)
     answer = await wire.start(request, body.ask())
-    head = {"id": wire.new_id("chatcmpl-"), "created": int(time.time()), "model": answer.desk.candidate.name}
+    head = {"id": wire.new_id("chatcmpl-"), "created": int(time.time()), "model": answer.model}
     if body.stream:
         frames = _frames(answer, head, bool((body.stream_options or {}).get("include_usage")))
         return wire.streamed(frames, lambda refusal: wire.frame(wire.error_body("", refusal)))
@@ -116,7 +113,7 @@ async def complete(request: Request) -> Response:
     )
 
 
-async def _frames(answer: Answer, head: Json, with_usage: bool) -> AsyncIterator[bytes]:
+async def _frames(answer: Stream, head: Json, with_usage: bool) -> AsyncIterator[bytes]:
     head = {**head, "object": "chat.completion.chunk"}
 
     def chunk(delta: Json, finish: str | None = None, **more: object) -> bytes:

@@ -10,8 +10,8 @@ from fastapi import APIRouter, Request, Response
 from engine.envs.protocol import Tool
 from engine.episode import Message, ToolCall
 from engine.serve import wire
-from engine.serve.answer import Answer
 from engine.serve.ask import Ask, Done, Refusal
+from engine.serve.stream import Stream
 from engine.serve.wire import Json, Loose
 
 router = APIRouter(include_in_schema=False)
@@ -109,11 +109,11 @@ async def respond(request: Request) -> Response:
     )
 
 
-async def _events(answer: Answer, body: Body) -> AsyncIterator[Json]:
+async def _events(answer: Stream, body: Body) -> AsyncIterator[Json]:
     response = {
         **body.model_dump(include={"instructions", "max_output_tokens", "temperature", "top_p"}),
         **{"id": wire.new_id("resp_"), "object": "response", "created_at": int(time.time())},
-        **{"model": answer.desk.candidate.name, "status": "in_progress", "output": [], "error": None},
+        **{"model": answer.model, "status": "in_progress", "output": [], "error": None},
         **{"tools": [tool.model_dump(exclude_none=True) for tool in body.tools or ()], "tool_choice": "auto"},
         "parallel_tool_calls": True,
     }

@@ -25,6 +25,17 @@ CLOSING_SECONDS = 5  # that open requests get to finish
 
 
 def make_app(service: Service) -> FastAPI:
+    app = model_app(service)
+    app.state.downloads, app.state.games = {}, {}
+    for router in (control.router, games.router):
+        app.include_router(router, responses={"4XX": {"description": "`{error: {message}}` names the cause."}})
+    for path in ("/", "/anthropic", "/anthropic/"):  # clients probe these
+        app.add_api_route(path, control.health, methods=["GET", "HEAD"], include_in_schema=False)
+    return app
+
+
+def model_app(service: object) -> FastAPI:
+    """The wire formats alone, answered by the service or by an episode's door."""
     # No documentation pages: they would load scripts from the internet. No telemetry, whatever the environment says.
     app = FastAPI(
         title="Hone",
@@ -34,16 +45,12 @@ def make_app(service: Service) -> FastAPI:
         redoc_url=None,
         telemetry={"auto_configure": False},
     )
-    app.state.service, app.state.downloads, app.state.games = service, {}, {}
-    for router in (control.router, games.router):
-        app.include_router(router, responses={"4XX": {"description": "`{error: {message}}` names the cause."}})
+    app.state.service = service
     for prefix in ("/v1", "/openai/v1"):
         app.include_router(openai_chat.router, prefix=prefix)
         app.include_router(openai_responses.router, prefix=prefix)
     for prefix in ("/anthropic/v1", "/anthropic/v1/v1"):  # its SDK adds /v1 to a base URL that often has one
         app.include_router(anthropic.router, prefix=prefix)
-    for path in ("/", "/anthropic", "/anthropic/"):  # clients probe these
-        app.add_api_route(path, control.health, methods=["GET", "HEAD"], include_in_schema=False)
     for kind in (HoneError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _refuse)
     return app
@@ -82,16 +89,7 @@ async def open_server(studio: Studio, host: str, port: int, default_model: str) 
             await asyncio.to_thread(service.find, default_model)
         except Refusal as refusal:
             raise InputError(str(refusal)) from None
-    settings = uvicorn.Config(
-        Guard(make_app(service), api_token(), is_loopback(host)),
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,
-        timeout_graceful_shutdown=CLOSING_SECONDS,
-        log_config=None,
-        access_log=False,
-        server_header=False,
-    )
+    app = Guard(make_app(service), api_token(), is_loopback(host))
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if six else socket.AF_INET)
     except OSError as error:
@@ -104,7 +102,21 @@ async def open_server(studio: Studio, host: str, port: int, default_model: str) 
             else error
         )
         raise InputError(f"Cannot listen on {host}:{port}: {cause}.") from None
+    url = f"http://{f'[{host}]' if six else host}:{listener.getsockname()[1]}"
+    return Server(url, service, *start_uvicorn(app, listener))
+
+
+def start_uvicorn(app: Guard, listener: socket.socket) -> tuple[uvicorn.Server, asyncio.Task[None]]:
+    settings = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=CLOSING_SECONDS,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+    )
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a token would wait for the next
     server = uvicorn.Server(settings)
-    url = f"http://{f'[{host}]' if six else host}:{listener.getsockname()[1]}"
-    return Server(url, service, server, asyncio.create_task(server.serve([listener])))
+    return server, asyncio.create_task(server.serve([listener]))

@@ -42,6 +42,9 @@ class Service:
         self._writing: dict[asyncio.Task[None], Answer] = {}
         self.closing = False
 
+    def names(self) -> list[str]:
+        return served_names(self.studio.store)
+
     def find(self, name: str) -> Candidate:
         """Only what is here already: a request never starts a download, or opens a folder of its choosing. Blocks."""
         if name in ("", "default") or name.startswith("claude-"):  # Claude Code asks for its own models by name

@@ -12,8 +12,8 @@ from pydantic_core import from_json, to_json
 from engine.envs.protocol import Tool
 from engine.episode import Message, ToolCall
 from engine.errors import InputError, describe
-from engine.serve.answer import Answer
 from engine.serve.ask import Ask, Refusal
+from engine.serve.stream import Stream
 
 Json = dict[str, Any]
 Body = TypeVar("Body", bound=BaseModel)
@@ -103,7 +103,7 @@ async def read(request: Request, kind: type[Body]) -> Body:
         raise Refusal(400, problem(error.errors())) from None
 
 
-async def start(request: Request, ask: Ask) -> Answer:
+async def start(request: Request, ask: Ask) -> Stream:
     return await request.app.state.service.answer(ask, request.state.exits)
 
 

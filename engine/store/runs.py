@@ -114,6 +114,9 @@ class Store:
             rows = session.scalars(select(LogRow).where(LogRow.run_id == run_id).order_by(LogRow.id))
             return [LogLine(row.time.replace(tzinfo=UTC), row.text, row.notice) for row in rows]
 
+    def set_config(self, run_id: str, config: RunConfig) -> None:
+        self._update(run_id, config=config.model_dump())
+
     def rename(self, run_id: str, name: str) -> None:
         self._update(run_id, name=name)
 

@@ -32,6 +32,10 @@ class RunRow(Base):
     gate: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
     error: Mapped[str] = mapped_column(default="")
 
+    @property
+    def ranks(self) -> int:
+        return self.config.get("ranks") or 1
+
 
 class MetricRow(Base):
     __tablename__ = "metrics"

@@ -16,6 +16,8 @@ from engine.model.adapter import save_adapter
 from engine.model.device import memory_gb
 from engine.model.learner import Learner, save_checkpoint
 from engine.model.loss import Example
+from engine.model.ring import sum_over_ranks
+from engine.model.tree import even_runs
 from engine.paths import adapter_dir
 from engine.training.run import Run
 from engine.training.scoreboard import stage_score
@@ -62,14 +64,25 @@ def pace(step: int, steps: int) -> float:
 
 
 async def update(run: Run, learner: Learner, examples: Sequence[Example], learning_rate: float) -> dict[str, float]:
+    gradient, values = await shared_gradient(run, learner, examples)
+    return {**values, "grad_norm": await run.model.call(learner.apply, gradient, learning_rate)}
+
+
+async def shared_gradient(run: Run, learner: Learner, examples: Sequence[Example]) -> tuple[Any, dict[str, float]]:
+    """The examples' weights are those of the whole batch, so the ranks' gradients only need adding."""
+    own = examples[even_runs([example.ids for example in examples], run.team.size)[run.team.rank]]
+
     async def gather() -> tuple[Any, dict[str, float]]:
-        batches = learner.gradient(examples)
-        while totals := await run.model.call(next, batches, None):
+        batches = learner.gradient(own, sum(len(example.targets) for example in examples))
+        whole = None
+        while own and (totals := await run.model.call(next, batches, None)):
             whole = totals
-        return whole
+        return whole or (await run.model.call(learner.no_gradient), {})
 
     gradient, values = await run.model.within_memory(gather)
-    return {**values, "grad_norm": await run.model.call(learner.apply, gradient, learning_rate)}
+    parts = await run.team.gather(values)  # also so that no rank spins in the ring while another is still at work
+    gradient = await run.model.urgent(sum_over_ranks, gradient) if run.team.size > 1 else gradient
+    return gradient, {name: sum(part.get(name, 0) for part in parts) for name in parts[0]}
 
 
 async def fit(run: Run, learner: Learner, course: Course) -> Position:
@@ -85,6 +98,7 @@ async def fit(run: Run, learner: Learner, course: Course) -> Position:
         run.progress(course.stage, position.step, course.steps)
         while position.step < course.steps and not position.stopped:
             following = await _advance(run, learner, course, position)
+            await run.team.gather(None)  # a checkpoint must never be ahead of the store
             snapshot, position = await call(learner.snapshot), following
             run.progress(course.stage, position.step, course.steps)
             if time.monotonic() - saved > CHECKPOINT_SECONDS:

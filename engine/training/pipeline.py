@@ -4,7 +4,6 @@ A resumed run comes through here again. Stages that were scored are skipped, and
 """
 
 from collections.abc import Mapping, Sequence
-from itertools import count
 
 from engine.episode import STAGE_NAMES, Episode, Stage, Task
 from engine.events import SCORING, Episodes, Gated, Logged, Scored
@@ -59,8 +58,7 @@ async def pipeline(run: Run, probe: Sequence[Task], scored: Mapping[Stage, Seque
 
 
 async def _score_probe(run: Run, stage: Stage, adapter: Adapter | None, probe: Sequence[Task]) -> list[Episode]:
-    done = count(1)
     run.progress(SCORING[stage], 0, len(probe))
-    episodes = await run.evaluate(adapter, probe, lambda _: run.progress(SCORING[stage], next(done), len(probe)))
+    episodes = await run.evaluate(adapter, probe, lambda done: run.progress(SCORING[stage], done, len(probe)))
     run.emit(Episodes(stage, "probe", 0, tuple(episodes)))
     return episodes

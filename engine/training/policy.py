@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from engine.chat.renderer import Renderer
 from engine.chat.transcript import Transcript
-from engine.envs.protocol import Judge, Policy, Reply, Tool
+from engine.envs.protocol import Door, Entrance, Judge, Policy, Reply, Tool
 from engine.episode import Message, Randomness, Turn
 from engine.model.draw import Request
 from engine.model.plain import PlainSampler
@@ -89,6 +90,12 @@ class Batcher:
                 done.set()
 
 
+def open_door(policy: Policy, turns: int, patience: float) -> AbstractAsyncContextManager[Entrance]:
+    from engine.serve import door  # FastAPI takes a while, and only an outside harness needs it
+
+    return door.open_door(policy, turns, patience)
+
+
 @dataclass
 class ModelPolicy:
     batcher: Batcher
@@ -103,11 +110,12 @@ class ModelPolicy:
     judge: Judge | None = None
     rule: Rule | None = None  # that a reply is held to
     request: Request | None = None  # the latest
+    door: Door | None = open_door
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:
         schemas, renderer, watch = [tool.schema for tool in tools], self.transcript.renderer, self.watch
         ids = self.transcript.prompt(messages, schemas)
-        limit = min(self.max_tokens, self.context - len(ids))
+        limit = min(self.max_tokens, self.context - (read := len(ids)))
         self.request = request = Request(ids, *self.seat, limit, self.random, self.randomness, self.rule)
 
         def show() -> None:
@@ -119,7 +127,7 @@ class ModelPolicy:
         show()
         if request.max_tokens > 0 and not request.finish:
             await self.batcher.sample(request, show if watch else None)
-        reply = Reply(renderer.read(request.sampled, schemas), request.finish or "length")
+        reply = Reply(renderer.read(request.sampled, schemas), request.finish or "length", read, len(request.sampled))
         self.transcript.record(reply.message, request.sampled, request.logprobs, reply.finish)
         return reply
 
@@ -129,6 +137,7 @@ class Spelled:
 
     def __init__(self, script: Policy, renderer: Renderer) -> None:
         self.script = script
+        self.door: Door | None = open_door
         self.transcript = Transcript(renderer)
 
     async def reply(self, messages: Sequence[Message], tools: Sequence[Tool]) -> Reply:

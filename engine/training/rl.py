@@ -7,8 +7,6 @@ from functools import partial
 from itertools import chain, islice
 from statistics import fmean
 
-import numpy as np
-
 from engine.chat.transcript import sequences
 from engine.config import RlConfig
 from engine.episode import Episode, Score
@@ -17,22 +15,13 @@ from engine.model.adapter import Adapter
 from engine.model.learner import Learner
 from engine.model.loss import Example
 from engine.order import balanced
+from engine.training.advantage import advantages
 from engine.training.fit import Course, Position, fit, pace, spaced, update
-from engine.training.rollouts import Group, Sampling, play
+from engine.training.rollouts import Group, Sampling
 from engine.training.run import Run
 from engine.training.scoreboard import answer_shares, graded
 
-TIE = 1e-9
 OVERLONG_WEIGHT = 0.2
-
-
-def advantages(group: Group, config: RlConfig) -> list[float]:
-    """A failed episode has none, and is no part of the baseline."""
-    rewards = np.array([episode.outcome.reward for episode in group if episode.outcome], np.float64)
-    if len(rewards) < 2 or np.ptp(rewards) < TIE:  # dividing rounding error by its own spread would invent a signal
-        return [0.0] * len(group)
-    spread = rewards.std() if config.scale_advantages else 1.0
-    return [float((e.outcome.reward - rewards.mean()) / spread) if e.outcome else 0.0 for e in group]
 
 
 def examples_of(groups: Sequence[Group], config: RlConfig, max_new_tokens: int) -> list[Example]:
@@ -88,9 +77,7 @@ async def sample_groups(run: Run, learner: Learner, step: int) -> list[Group]:
             sampling = Sampling(
                 limit, run.plan.group_lanes, config.temperature, config.group_size, seed, step - 1, config.forks
             )
-            played = await play(
-                run.model, learner.adapter, run.env, list(islice(tasks, wanted)), sampling, learner.frozen
-            )
+            played = await run.play(learner.adapter, list(islice(tasks, wanted)), sampling, learner.frozen)
             groups += [[with_length_penalty(episode, config, limit) for episode in group] for group in played]
     return groups
 

@@ -32,6 +32,7 @@ class Sampling:
     seed: tuple[int, ...] = (0,)
     version: int = 0
     forks: int = 0
+    among: Sequence[int] = ()  # the places of the tasks to play, if not all. Each draws the same whoever plays it.
 
 
 async def play(
@@ -46,7 +47,7 @@ async def play(
 ) -> list[Group]:
     """A group of episodes for each task, in the tasks' order."""
     groups: dict[int, Group] = {}
-    judge = Writer(model).fill
+    judge, among = Writer(model).fill, sampling.among or range(len(tasks))
 
     async def episode(batcher: Batcher, index: int, lane: int, member: int, fork: Fork | None = None) -> Episode:
         transcript = Transcript(model.renderer, sampling.version)
@@ -65,7 +66,7 @@ async def play(
                 on_group(groups[index])
 
     async def play_the_rest() -> None:
-        rest = [index for index in range(len(tasks)) if index not in groups]
+        rest = [index for index in among if index not in groups]
         lanes, waiting = min(math.ceil(sampling.lanes * model.network.room), len(rest)), iter(rest)
         sampler: Sampler | PlainSampler = PlainSampler(model.network, adapter)
         if model.network.fast:
@@ -82,7 +83,7 @@ async def play(
             raise errors.exceptions[0] from None
 
     await model.within_memory(play_the_rest)
-    return [groups[index] for index in range(len(tasks))]
+    return [groups[index] for index in among]
 
 
 def _forks(group: Group, count: int) -> list[Fork]:

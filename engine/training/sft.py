@@ -1,5 +1,6 @@
 """SFT: learn to say what the demonstrations say. Only the assistant's own tokens carry loss."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
@@ -12,11 +13,13 @@ from engine.model.adapter import Adapter
 from engine.model.learner import Learner
 from engine.model.loss import Example
 from engine.order import grouped, mixed
+from engine.packs.audit import why_not
 from engine.training.fit import Course, Position, fit, pace, spaced, update
 from engine.training.rollouts import demonstrate
 from engine.training.run import Run
 
 ALWAYS_SHOWN = 1000  # demonstrations that are spelled and stored, even if SFT will not get to them all
+AT_ONCE = 8
 
 
 def examples_of(demo: Episode, limit: int) -> list[Example]:
@@ -37,12 +40,26 @@ async def demonstrations(run: Run) -> list[Episode]:
     if not run.config.sft.enabled:
         return []
     tasks, config = [task for task in run.train if task.demo], run.config.sft
-    if len(tasks) > (most := max(config.max_steps * config.batch_size, ALWAYS_SHOWN)):
+    shown = ALWAYS_SHOWN * (run.config.episode.harness == "shell")  # an outside harness takes seconds over each
+    if len(tasks) > (most := max(config.max_steps * config.batch_size, shown)):
         run.emit(Logged(f"The pack has {len(tasks):,} demonstrations, and SFT draws on {most:,} of them."))
         tasks = list(islice(in_order(tasks, run.config.seed), most))
-    demos = [await demonstrate(run.model, run.env, task) for task in tasks]
+    demos = await run.team.share(len(tasks), lambda among: _demonstrate(run, [tasks[at] for at in among]), deal=True)
+    if run.env.interactive and (failed := [demo for demo in demos if not demo.success]):
+        if not (demos := [demo for demo in demos if demo.success]):
+            raise InputError(f"No demonstration succeeds. {why_not(failed[0])}")
+        run.emit(
+            Logged(f"{len(failed)} demonstrations fail, {failed[0].task.id} first, and are left out.", notice=True)
+        )
     if demos and not any(examples_of(demo, _limit(run)) for demo in demos):
         raise InputError(f"No demonstration reaches its answer within {_limit(run)} tokens. Raise sft.max_tokens.")
+    return demos
+
+
+async def _demonstrate(run: Run, tasks: Sequence[Task]) -> list[Episode]:
+    demos: list[Episode] = []
+    for at in range(0, len(tasks), AT_ONCE):
+        demos += await asyncio.gather(*(demonstrate(run.model, run.env, task) for task in tasks[at : at + AT_ONCE]))
     return demos
 
 

@@ -23,7 +23,9 @@ def figures(command, **variables):
     if status:
         raise SystemExit(f"{' '.join(command)} failed:\n{printed}")
     resident = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    return json.loads(printed[printed.rfind("\n{") + 1 :]) | {"resident_gb": resident}
+    measured = json.loads(printed[printed.rfind("\n{") + 1 :])
+    # The system counts only the largest of several processes, so ranks report their sum themselves.
+    return measured | {"resident_gb": measured["peak_gb"] if measured.get("ranks", 1) > 1 else resident}
 
 
 def peer(script, kind="peers"):

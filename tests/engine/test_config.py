@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.config import DEFAULTS, PRESETS, make_config, parse_assignments, read_options
+from engine.config import DEFAULTS, PRESETS, make_config, parse_assignments
+from engine.config_file import read_options
 from engine.errors import InputError
 from engine.wording import option_text
 

@@ -13,8 +13,9 @@ from engine.model.tiny import stirred
 from engine.paths import adapter_dir
 from engine.planning.memory import Plan
 from engine.training import rl
+from engine.training.advantage import advantages
 from engine.training.notices import Notices
-from engine.training.rl import advantages, examples_of, train_rl
+from engine.training.rl import examples_of, train_rl
 from engine.training.run import Run
 
 
