@@ -117,9 +117,7 @@ class RunConfig(Section):
     memory_gb: float = Field(
         default=0, ge=0, description="Memory that the run plans to stay under. 0 suits the machine."
     )
-    ranks: int = Field(
-        default=0, ge=0, le=MAX_RANKS, description="Processes here that share the work. 0 suits the machine."
-    )
+    ranks: int = Field(default=1, ge=1, le=MAX_RANKS, description="Processes on this machine that share the work.")
     hostfile: str = Field(default="", description="A JSON file of machines that share the work, as for mlx.launch.")
     eval_tasks: int = Field(default=48, ge=1, description="Tasks of the eval split that a check scores.")
     lora: LoraConfig = Field(default=LoraConfig(), description="Adapter")

@@ -125,7 +125,7 @@ class Job:
             await download(files, lambda done, total: self.emit(Downloading(done, total)))
             self._started = time.monotonic()
         self.emit(Activity("loading"))
-        gain = speed_up(hosts, manifest.hardware)
+        gain = speed_up(hosts)
         speed = gain * tokens_per_second(files.name, files.shape, manifest.hardware)
         self._forecast = Forecast(phase_work(config, files.shape, manifest.workload), speed)
         scored = {stage: self._probe(self.run_id, stage) for stage in STAGES}

@@ -15,7 +15,7 @@ The update makes every token of a positive attempt likelier, and of a negative o
 Had all four scored the same, every advantage would be zero, and the group would teach nothing.
 
 No model was used. To train one on tasks like this: hone train --pack shell"""
-QUESTIONS = ("pack", "episode.harness", "model", "preset", "alg", "ranks")
+QUESTIONS = ("pack", "episode.harness", "model", "preset", "alg")
 
 
 def hello(as_json: Json = False) -> None:

@@ -184,7 +184,7 @@ def bench(
     from engine import bench as timing
     from engine.config import parse_assignments
 
-    options = {"model": model, "lora.layers": layers, "ranks": ranks or int(plain), "hostfile": hostfile or ""}
+    options = {"model": model, "lora.layers": layers, "ranks": ranks or 1, "hostfile": hostfile or ""}
     options |= parse_assignments(assignments or [])
     messages = timing.read_prompts(prompts) if prompts else []
     with open_studio() as studio:

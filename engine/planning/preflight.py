@@ -154,7 +154,7 @@ def preflight(
     if len(hosts) > 1:
         others = dict.fromkeys(host.ssh for host in hosts if not host.local)
         result.add("Ranks", f"{len(hosts)} share the work, on {', '.join(['this machine', *others])}.")
-    speed = tokens_per_second(files.name, files.shape, machine) * speed_up(hosts, machine)
+    speed = tokens_per_second(files.name, files.shape, machine) * speed_up(hosts)
     if config.minutes:
         config = _check_time(result, config, lambda own: sum(phase_work(own, files.shape, workload).values()) / speed)
     _check_memory(result, plan, machine, config)

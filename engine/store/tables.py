@@ -34,7 +34,7 @@ class RunRow(Base):
 
     @property
     def ranks(self) -> int:
-        return self.config.get("ranks") or 1
+        return self.config.get("ranks", 1)
 
 
 class MetricRow(Base):
