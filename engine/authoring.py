@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.candidate import is_trained, resolve
 from engine.config import EpisodeConfig
 from engine.envs.protocol import Scripted
 from engine.envs.registry import make_environment
@@ -30,7 +31,11 @@ Progress = Callable[[int, int], None]
 
 
 async def _files(studio: Studio, model: str) -> ModelFiles:
-    return await asyncio.to_thread(find_model, model or (await studio.machine()).default_model)
+    """Forms are filled in by base weights, whatever adapter is named."""
+    name = model or (await studio.machine()).default_model
+    return await asyncio.to_thread(
+        lambda: resolve(studio.store, name).files if is_trained(studio.store, name) else find_model(name)
+    )
 
 
 async def _writer(studio: Studio, model: str) -> "Writer":
@@ -41,7 +46,7 @@ async def _writer(studio: Studio, model: str) -> "Writer":
     return Writer(loaded)
 
 
-async def _author(studio: Studio, model: str) -> tuple[Fill, str]:
+async def author(studio: Studio, model: str) -> tuple[Fill, str]:
     """With the model's name for the pack's credit, which must not give away a folder's path."""
     writer = await _writer(studio, model)
     from engine.training.writer import Unfinished
@@ -61,14 +66,14 @@ async def from_documents(
     if own:
         tasks, dropped = await asyncio.to_thread(questions.own_questions, own, index)
     else:
-        fill, writer = await _author(studio, model)
+        fill, writer = await author(studio, model)
         tasks, dropped = await questions.written_questions(fill, corpus, index, count, progress)
     return await asyncio.to_thread(questions.evidence_draft, folder, index, tasks, skipped + dropped, writer)
 
 
 async def from_goal(studio: Studio, said: str, model: str, count: int, progress: Progress) -> Draft:
     simulated, wanted = goal.read_goal(said)
-    fill, writer = await _author(studio, model)
+    fill, writer = await author(studio, model)
     if simulated:
         return await goal.simulator(fill, wanted, writer, progress)
     return await goal.demonstrations(fill, wanted, writer, count, progress)

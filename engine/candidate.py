@@ -10,7 +10,8 @@ from engine.envs.protocol import Environment
 from engine.envs.registry import make_environment
 from engine.episode import STAGES, Stage
 from engine.errors import InputError
-from engine.hub.adapters import library_folder, read_adapter_info
+from engine.hub.adapters import library, library_folder, read_adapter_info
+from engine.hub.catalogue import installed_models
 from engine.hub.files import ModelFiles, find_model
 from engine.manifest import read_manifest, read_run_folder
 from engine.packs.pack import Pack
@@ -58,6 +59,14 @@ def trained_stages(run_id: str) -> list[Stage]:
 def standing_stage(report: Report) -> Stage | None:
     """What the run's id alone names. A round that released nothing is rolled back to the model it started from."""
     return report.gate.released or ("base" if saved_adapter(report.id, "base") else None)
+
+
+def served_names(store: Store) -> list[str]:
+    """Released runs first, newest first. Blocks."""
+    reports = store.reports()
+    stages = [f"{report.id}:{stage}" for report in reports for stage in trained_stages(report.id)]
+    runs = sorted(filter(standing_stage, reports), key=lambda report: not report.gate.released)
+    return [*(report.id for report in runs), *library(), *installed_models(), *stages]
 
 
 def is_trained(store: Store, name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,15 @@ def read_options(path: Path) -> dict[str, Any]:
         listed = isinstance(node, yaml.SequenceNode)
         options[key] = [item.value for item in node.value] if listed else parse_option(key, str(node.value))
     return located(options, path.resolve().parent)
+
+
+def is_config(path: Path) -> bool:
+    """Rather than a simulator, which is YAML too."""
+    with suppress(InputError):
+        return path.suffix.lower() in (".yaml", ".yml") and not any(
+            key == "actions" or key.startswith("state.") for key in read_options(path)
+        )
+    return False
 
 
 def located(options: Mapping[str, Any], base: Path) -> dict[str, Any]:

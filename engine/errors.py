@@ -11,6 +11,10 @@ class InputError(HoneError):
     """The user's input or machine is at fault; nothing has been started or changed."""
 
 
+class Missing(InputError):
+    """What was asked for by name or number is not there."""
+
+
 class Diverged(HoneError):
     """Training has pushed the model's numbers out of range."""
 

@@ -1,12 +1,14 @@
 """Episodes and whole runs as HTML. The templates escape everything, so what a model wrote stays text."""
 
-from collections.abc import Mapping, Sequence
+from base64 import b64encode
+from collections.abc import Container, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 import jinja2
 
 from engine import wording
+from engine.assistant.records import Improvement
 from engine.config import flatten
 from engine.episode import STAGE_NAMES, Citation, Episode, Message
 from engine.files import atomic
@@ -55,6 +57,17 @@ def episode_html(
     hidden = {"system": not instructions, "user": not question}
     shown = [message for at, message in enumerate(messages) if at > 1 or not hidden.get(message.role)]
     return _template("episode.html").render(messages=shown, episode=episode, c=colours)
+
+
+def improvement_html(record: Improvement, colours: Mapping[str, str] = LIGHT, whole: bool = True) -> str:
+    """A `whole` page needs nothing else. Otherwise it is the part that Qt draws."""
+    images = [b64encode(attempt.screenshot).decode() for attempt in record.attempts]
+    return _template("improvement.html").render(record=record, images=images, c=colours, whole=whole)
+
+
+def chat_html(turns: Sequence[tuple[Message, str, str]], unfolded: Container[int], colours: Mapping[str, str]) -> str:
+    """Each message comes with its reasoning and its reply, apart."""
+    return _template("chat.html").render(turns=turns, unfolded=unfolded, c=colours)
 
 
 def _chart(steps: Sequence[int], values: Sequence[float]) -> dict[str, object]:

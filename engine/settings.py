@@ -15,6 +15,9 @@ class Settings(BaseModel):
     data_folder: str = ""  # empty for the home folder
     memory_gb: float = 0  # a cap for runs that set none; 0 for none
     models: list[str] = []  # ids and folders added to the catalogue
+    tools: list[str] = []  # the assistant's, that the user has turned on
+    mcp_servers: dict[str, list[str]] = {}  # each one's command
+    search_engine: str = ""  # a SearXNG server; empty for Wikipedia
 
 
 def home() -> Path:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from engine.assistant.records import Shelves
 from engine.candidate import is_trained, resolve
 from engine.config import RunConfig
 from engine.errors import HoneError, InputError, describe
@@ -21,6 +22,7 @@ from engine.planning.preflight import Preflight, Ready, check_machine, preflight
 from engine.report import Report
 from engine.rounds import go_on_from
 from engine.runtime import Runtime
+from engine.serve.desk import Desks
 from engine.settings import load_settings
 from engine.store.runs import Store, claim, new_run_id
 
@@ -37,6 +39,7 @@ class Studio:
         self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._turn = asyncio.Lock()  # one run trains at a time; the others wait in order
         self.load = Loader(runtime).load
+        self.desks, self.shelves = Desks(self), Shelves(store.engine)
 
     async def machine(self) -> Machine:
         return await self.runtime.model.call(detect)

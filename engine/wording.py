@@ -108,3 +108,11 @@ def call_text(call: ToolCall) -> str:
 
 def message_text(message: Message) -> str:
     return "\n".join(filter(None, [message.content, *map(call_text, message.calls)]))
+
+
+VERDICTS = {
+    "passed-unaided": "Passed unaided",
+    "accepted": "Accepted",
+    "rejected": "Rejected",
+    "unfinished": "Not finished",
+}

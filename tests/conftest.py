@@ -108,3 +108,23 @@ def train(studio, tiny_options):
         return studio.runtime.submit(whole()).result()
 
     return train
+
+
+@pytest.fixture
+def script(load, monkeypatch):
+    """Has a random model say what a function makes of its prompt. Everything but the draw itself still runs."""
+    from engine.model.draw import Request
+
+    take, tokenizer = Request.take, load().renderer.tokenizer
+
+    def script(reply):
+        def scripted(request, token, *rest):
+            if request.rule:
+                return take(request, token, *rest)
+            if not request.sampled:
+                request.script = [*tokenizer.encode(reply(tokenizer.decode(request.ids)), add_special_tokens=False), 2]
+            return take(request, request.script[len(request.sampled)], *rest)
+
+        monkeypatch.setattr(Request, "take", scripted)
+
+    return script

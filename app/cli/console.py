@@ -1,9 +1,9 @@
 """Where the commands' words go: results to standard output, everything else to standard error."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from rich.console import Console
@@ -12,6 +12,7 @@ from rich.table import Table
 if TYPE_CHECKING:
     from engine.studio import Studio
 
+T = TypeVar("T")
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or `latest`.")]
 
@@ -48,6 +49,10 @@ def say_table(header: list[str], rows: list[list[str]]) -> None:
     for row in rows:
         table.add_row(*map(inert, row))
     out.print(table)
+
+
+def wait(studio: "Studio", work: Coroutine[Any, Any, T]) -> T:
+    return studio.runtime.submit(work).result()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import inspect, models, packs, setting_up, sharing, training
+from app.cli import chatting, improving, inspect, models, packs, setting_up, sharing, training
 from app.cli.console import say_error
 from engine.errors import HoneError, InputError, describe
 
@@ -30,6 +30,11 @@ cli.command()(sharing.export)
 cli.command()(training.bench)
 cli.command()(inspect.doctor)
 cli.command()(inspect.data_dir)
+for command in (chatting.chat, improving.learn, improving.improve, improving.scene, improving.agent, improving.apply):
+    cli.command()(command)
+for listing in (chatting.chats, improving.improvements, chatting.notes, chatting.skills):
+    cli.command()(listing)
+cli.add_typer(chatting.tools, name="tools")
 cli.add_typer(packs.cli, name="pack")
 cli.add_typer(models.cli, name="models")
 

@@ -37,8 +37,8 @@ def import_(
     from engine.making import harbor
     from engine.making.importer import import_file
 
-    if (hub := str(path).startswith(harbor.HUB)) or path.is_dir():
-        draft = harbor.import_hub(str(path).removeprefix(harbor.HUB)) if hub else harbor.import_tasks(path)
+    if str(path).startswith(harbor.HUB) or path.is_dir():
+        draft = harbor.import_from(str(path))
         if not dry_run:
             return _finish(draft, name, replace, as_json)
         return say_json(_facts(draft, name or draft.info.name)) if as_json else _describe(draft)

@@ -67,11 +67,11 @@ def train(
             if dry_run:
                 show_options(ready.config)
                 show_checks(checked.checks)
-                return say(f"\n{_plan(ready)}" + f" That is the first of {rounds} rounds." * (rounds > 1))
+                return say(f"\n{plan_text(ready)}" + f" That is the first of {rounds} rounds." * (rounds > 1))
             for warning in (check.detail for check in checked.checks if check.status == "warn"):
                 err.print(warning, style="yellow", soft_wrap=True)
-            err.print(_plan(ready), soft_wrap=True)
-            report = _follow(studio, studio.start(ready))
+            err.print(plan_text(ready), soft_wrap=True)
+            report = follow(studio, studio.start(ready))
             if number == rounds or report.status != "finished":
                 break
             if not standing_stage(report):
@@ -88,18 +88,18 @@ def train(
 def resume(run: RunId, ranks: RanksOption = None, hostfile: HostfileOption = None, as_json: Json = False) -> None:
     """Continue a run from its last checkpoint."""
     with open_studio() as studio:
-        report = _follow(studio, studio.resume(run, ranks or 0, hostfile or ""))
+        report = follow(studio, studio.resume(run, ranks or 0, hostfile or ""))
     _conclude(report, as_json)
 
 
-def _plan(ready: "Ready") -> str:
+def plan_text(ready: "Ready") -> str:
     from engine.wording import duration
 
     cost = f"about {duration(ready.seconds)} and {ready.plan.peak_gb:.1f} GB"
     return f"{ready.config.model} on {ready.pack.info.name}: {cost}."
 
 
-def _follow(studio: "Studio", starting: Coroutine[Any, Any, str]) -> "Report":
+def follow(studio: "Studio", starting: Coroutine[Any, Any, str]) -> "Report":
     from app.cli.views import RunView, progress_bars
 
     with progress_bars() as bars:

@@ -30,6 +30,10 @@ PAGES = {
     "Models": ("models", "cube"),
     "Packs": ("packs", "books"),
     "API": ("api", "code"),
+    "Chat": ("chat", "chat-circle-text"),
+    "Improve": ("improve", "arrows-clockwise"),
+    "Agents": ("agents", "terminal-window"),
+    "Tools": ("tools", "wrench"),
 }
 POLL_MILLISECONDS = 3000
 
@@ -111,6 +115,9 @@ class Window(QMainWindow):
     def self_check(self) -> None:
         import_module("app.gui.self_check").SelfCheck(self)
 
+    def show_map(self) -> None:
+        import_module("app.gui.map").Map(self)
+
     def open_path(self, path: Path) -> None:
         """A pack, or something to make one from."""
         import_module("app.gui.making.starts").open_path(self, path)
@@ -128,8 +135,14 @@ class Window(QMainWindow):
     def cancel(self, run_id: str) -> None:
         self.bridge.ask(lambda studio: studio.cancel(run_id))
 
-    def resume(self, run_id: str) -> None:
-        self.bridge.ask(lambda studio: studio.resume(run_id))
+    def resume(self, run_id: str, ranks: int = 0, hostfile: str = "") -> None:
+        self.bridge.ask(lambda studio: studio.resume(run_id, ranks, hostfile))
+
+    def resume_elsewhere(self, run_id: str) -> None:
+        def resume(text: str) -> None:
+            self.resume(run_id, int(text)) if text.isdecimal() else self.resume(run_id, hostfile=text)
+
+        dialogs.ask_text(self, "Resume With", "A number of ranks on this machine, or a hostfile's path:", "1", resume)
 
     def show_exception(self, error: BaseException) -> None:
         if not self.findChild(QMessageBox):  # one cause can fail many requests

@@ -1,32 +1,17 @@
-"""Sources cut into whole syntactic units, and the units that may be learned from."""
+"""Sources cut into whole syntactic units."""
 
 import ast
-import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from engine.assistant.licences import is_permissive, parse_html
-from engine.errors import InputError
-from engine.making.tables import read_text
+from engine.assistant.licences import parse_html
+from engine.assistant.sources import Source
 
-MAX_CHARS, MAX_FILES, MAX_FILE_MB, MAX_FOLDER_MB = 2000, 2000, 1, 20
-SHINGLE, SEEN_SHARE = 4, 0.8  # a near-duplicate has this share of its runs of four tokens in units already kept
-RUN = 16  # so many of a check's tokens in a row are no coincidence
-KINDS = {
-    ".py": "python",
-    ".md": "markdown",
-    ".txt": "text",
-    ".rst": "text",
-    ".html": "html",
-    ".js": "js",
-    ".css": "css",
-}
-TOKEN = re.compile(r"\w+|[^\w\s]")
+MAX_CHARS = 2000
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # Comments, strings and regular expressions are one token each, so that the brackets in them are not counted.
 _SHARED = r"""(?P<comment>/\*.*?(?:\*/|\Z)%s)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?|%s[\w$]+|\S"""
@@ -43,14 +28,6 @@ Piece = tuple[str, str, str, int]  # kind, title, text, line
 
 
 @dataclass(frozen=True)
-class Source:
-    origin: str  # a URL, or a path within the user's folder
-    text: str
-    kind: str  # python, markdown, text, html, js or css
-    licence: str  # an SPDX id, "own" or empty
-
-
-@dataclass(frozen=True)
 class Unit:
     origin: str
     licence: str
@@ -60,52 +37,7 @@ class Unit:
     line: int  # in the source's text, from 1
 
 
-@dataclass(frozen=True)
-class Curated:
-    units: list[Unit]
-    dropped: dict[str, int]  # how many, by reason
-    share_kept: float
-
-
-def read_folder(folder: Path) -> tuple[list[Source], list[str]]:
-    """The sources, and what was skipped and why."""
-    if not folder.is_dir():
-        raise InputError(f"There is no folder {folder}.")
-    sources: list[Source] = []
-    skipped: list[str] = []
-    room = MAX_FOLDER_MB * 2**20
-    for parent, folders, files in os.walk(folder, onerror=lambda e: skipped.append(f"{e.filename}: {e.strerror}.")):
-        inner, folders[:] = set(folders), []
-        for path in (Path(parent, name) for name in sorted([*inner, *files])):
-            origin, problem = path.relative_to(folder).as_posix(), ""
-            try:
-                if path.is_symlink() or path.name.startswith("."):
-                    problem = "It is a link" if path.is_symlink() else "It is hidden"
-                elif path.name in ("node_modules", "site-packages", "__pycache__") or (
-                    path.name in inner and any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
-                ):
-                    problem = "It holds installed or generated code"
-                elif path.name in inner:
-                    folders.append(path.name)
-                elif path.suffix.lower() not in KINDS or not path.is_file():
-                    problem = "It is not Python, Markdown, text, HTML, JavaScript or CSS"
-                elif (size := path.stat().st_size) > MAX_FILE_MB * 2**20:
-                    problem = f"It is larger than the limit of {MAX_FILE_MB} MB"
-                elif len(sources) == MAX_FILES or (room := room - size) < 0:
-                    limit = f"{MAX_FILES:,} files or {MAX_FOLDER_MB} MB"
-                    return sources, [*skipped, f"{origin} and the rest: They are over the limit of {limit}."]
-                elif "\0" in (text := read_text(path) if size else "") or not text.strip():
-                    problem = "It holds no text"
-                else:
-                    sources.append(Source(origin, text, KINDS[path.suffix.lower()], "own"))
-            except OSError as error:
-                problem = f"It cannot be read ({error.strerror})"
-            if problem:
-                skipped.append(f"{origin}: {problem}.")
-    return sources, skipped
-
-
-def _statements(code: str) -> list[ast.stmt]:
+def statements(code: str) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings(action="ignore"):  # about escapes in someone else's strings
             return ast.parse(code).body
@@ -114,7 +46,7 @@ def _statements(code: str) -> list[ast.stmt]:
 
 
 def _python(code: str, line: int) -> Iterator[Piece]:
-    body, lines = _statements(code), code.split("\n")
+    body, lines = statements(code), code.split("\n")
     imports: dict[str, dict[str, None]] = {}  # by the name that they bind; "*" for those that any unit may need
     for node in (node for top in body if not isinstance(top, DEFINITIONS) for node in ast.walk(top)):
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -206,7 +138,7 @@ def _elements(markup: str) -> Iterator[Piece]:
             yield "html", f"{tag.name}#{tag.get('id', '')}".rstrip("#"), str(tag), tag.sourceline or 1
 
 
-def _units(source: Source) -> list[Unit]:
+def units_of(source: Source) -> list[Unit]:
     text, kind = re.sub(r"\r\n?", "\n", source.text.removeprefix("\ufeff")), source.kind
     if kind == "python":
         pieces = _python(text, 1)
@@ -221,67 +153,4 @@ def _units(source: Source) -> list[Unit]:
 
 def cut(source: Source) -> list[Unit]:
     """What is too long and has no boundary to split at is left out, as is code that does not parse."""
-    return [unit for unit in _units(source) if len(unit.text) <= MAX_CHARS]
-
-
-def _bare(text: str) -> tuple[str, ...]:
-    """Without quotes, commas and equals signs, `f(1) == 2`, `assertEqual(f(1), 2)` and a doctest read alike."""
-    return tuple(token for token in TOKEN.findall(text) if token not in "\"'`,=")
-
-
-def _runs(tokens: tuple[str, ...], length: int) -> set[tuple[str, ...]]:
-    return {tokens[at : at + length] for at in range(max(1, len(tokens) - length + 1))}
-
-
-def _giveaways(check: str) -> Iterator[tuple[str, ...]]:
-    """The runs of tokens that show a text to have seen this check. Imports and signatures do not."""
-    body = _bare(re.sub(r"(?m)^[ \t]*(import|from \S+ import|(async )?def) .*", "", check))
-    yield from _runs(body, RUN) if len(body) >= RUN else ()
-    claims = re.findall(r"(?m)^[ \t]*((?:self\.)?assert.*\S|expect\(.*\S)(?<![(\[{,])$", check)
-    for node in (node for top in _statements(check) for node in ast.walk(top)):
-        if isinstance(node, ast.Assert):
-            parts = [node.test]
-        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "").startswith("assert"):
-            parts = node.args[:2]
-        else:
-            continue
-        inside = [each for part in parts for each in ast.walk(part)]
-        called = {id(each.func) for each in inside if isinstance(each, ast.Call)}
-        names = {id(each) for each in inside if isinstance(each, ast.Name)}
-        # `f(2) == 4` gives an answer away wherever it stands, while `len(rows) == 0` could be anyone's.
-        example = names and names <= called and any(isinstance(each, ast.Constant | ast.List) for each in inside)
-        claims += [" ".join(["assert"] * (not example) + [ast.unparse(part) for part in parts])] * bool(parts)
-    yield from (run for claim in claims if len(tokens := _bare(claim)) > 1 for run in _runs(tokens, RUN))
-
-
-def curate(sources: Sequence[Source], checks: Sequence[str]) -> Curated:
-    """For the share kept, a token is a word, a number or a punctuation mark, whichever model is to read it."""
-    banned = {run for check in checks for run in _giveaways(check)}
-    openings, lengths = {run[:2] for run in banned}, set(map(len, banned))
-    kept: list[Unit] = []
-    dropped: Counter[str] = Counter()
-    texts: set[int] = set()
-    seen: set[int] = set()
-    gathered = left = 0
-    for source in sorted(sources, key=lambda source: source.licence != "own"):  # of two copies, the user's stays
-        units, size, own = _units(source), len(TOKEN.findall(source.text)), 0
-        dropped["no whole unit in the source"] += not units
-        for unit in units:
-            tokens, bare = tuple(TOKEN.findall(unit.text.replace("'", '"'))), _bare(unit.text)
-            starts = (at for at in range(len(bare)) if bare[at : at + 2] in openings and bare[at - 1 : at] != ("def",))
-            shingles = set(map(hash, _runs(tokens, SHINGLE)))
-            if unit.licence != "own" and not is_permissive(unit.licence):
-                dropped["licence not permissive"] += 1
-            elif len(unit.text) > MAX_CHARS:
-                dropped["too long"] += 1
-            elif any(bare[at : at + length] in banned for at in starts for length in lengths):
-                dropped["overlaps the checks"] += 1
-            elif len(shingles & seen) >= SEEN_SHARE * len(shingles):
-                dropped["duplicate" if hash(tokens) in texts else "near-duplicate"] += 1
-            else:
-                kept.append(unit)
-                texts.add(hash(tokens))
-                seen |= shingles
-                own += len(tokens)
-        gathered, left = gathered + size, left + min(own, size)  # imports repeat in every unit that needs them
-    return Curated(kept, dict(+dropped), left / gathered if gathered else 0.0)
+    return [unit for unit in units_of(source) if len(unit.text) <= MAX_CHARS]

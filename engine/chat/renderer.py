@@ -20,10 +20,10 @@ QUESTION = Message("user", "?")
 
 
 class Renderer:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, thinking: bool = False) -> None:
         if not tokenizer.has_chat_template:
             raise InputError("This model has no chat template. Choose its instruct or chat version.")
-        self.tokenizer = tokenizer
+        self.tokenizer, self.thinking = tokenizer, thinking
         self.stops: set[int] = tokenizer.eos_token_ids
         self.native = tokenizer.has_tool_calling
         self.format = (
@@ -85,7 +85,7 @@ class Renderer:
                 self._native(messages) if self.native else self._plain(messages),
                 tools=list(tools) if self.native and tools else None,
                 add_generation_prompt=prompt,
-                enable_thinking=False,
+                enable_thinking=self.thinking,
                 tokenize=False,
             )
         except TemplateError as error:

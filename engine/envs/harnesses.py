@@ -68,7 +68,7 @@ def harness_named(text: str) -> Harness | None:
     try:
         words = [] if text.startswith(HARBOR) else shlex.split(text)
     except ValueError as error:
-        raise InputError(f"The harness “{text}” cannot be read as a command: {str(error).lower()}.") from None
+        raise InputError(f"“{text}” cannot be read as a command: {str(error).lower()}.") from None
     return next((harness for harness in BUILT_IN if harness.name == text), Harness(text, words))
 
 

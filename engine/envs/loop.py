@@ -1,6 +1,7 @@
 """The one tool loop: reply, run the calls, append the results, repeat."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from engine.envs.protocol import Policy, Tool
 from engine.episode import Message, Stop, ToolCall
@@ -43,9 +44,22 @@ def call_problem(call: ToolCall, tools: Sequence[Tool]) -> str:
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
         return f"no such tool; use {' or '.join(tool.name for tool in tools)}"
+    if tool.json_schema:
+        return _misfit(call, tool.json_schema)
     if call.arguments.keys() != tool.parameters.keys() or not all(isinstance(v, str) for v in call.arguments.values()):
         return f"{tool.name} takes " + (f"{', '.join(tool.parameters)} as text" if tool.parameters else "nothing")
     return ""
+
+
+def _misfit(call: ToolCall, schema: dict[str, Any]) -> str:
+    from jsonschema import Draft202012Validator
+    from referencing import Registry
+
+    try:  # an empty registry, so that a $ref in someone else's schema is never fetched
+        errors = Draft202012Validator(schema, registry=Registry()).iter_errors(call.arguments)
+        return next((f"{call.name}: {error.message[:200]}" for error in errors), "")
+    except Exception:  # the schema is at fault, so the tool itself must judge
+        return ""
 
 
 async def _guarded(run: RunTool, call: ToolCall) -> str:

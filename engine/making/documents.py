@@ -60,12 +60,10 @@ def _page(markup: str | bytes) -> Iterator[Block]:
         yield heading, "" if text.startswith(HEADING) else text
 
 
-def _markdown(path: Path) -> Iterator[Block]:
+def _markdown(text: str) -> Iterator[Block]:
     from markdown_it import MarkdownIt
 
-    text = re.sub(
-        r"\A---\s*\n.*?\n---\s*\n", "", read_text(path).replace("\r\n", "\n"), flags=re.DOTALL
-    )  # front matter
+    text = re.sub(r"\A---\s*\n.*?\n---\s*\n", "", text.replace("\r\n", "\n"), flags=re.DOTALL)  # front matter
     return _page(MarkdownIt(options_update={"html": False}).enable("table").render(text))
 
 
@@ -76,7 +74,7 @@ def _text(path: Path) -> Iterator[Block]:
 READERS = {
     ".pdf": _pdf,
     ".docx": _docx,
-    **dict.fromkeys((".md", ".markdown"), _markdown),
+    **dict.fromkeys((".md", ".markdown"), lambda path: _markdown(read_text(path))),
     **dict.fromkeys((".html", ".htm"), lambda path: _page(path.read_bytes())),
     **dict.fromkeys((".txt", ".text", ".rst"), _text),
 }
@@ -104,6 +102,15 @@ def _passages(blocks: Iterator[Block]) -> Iterator[Block]:
                     passage = ""
                 place, passage = own, f"{passage} {piece}".strip()
     yield place, passage
+
+
+def page_passages(markdown: str, title: str, url: str) -> list[Document]:
+    """Without ids."""
+    blocks = [(place, text) for place, text in _passages(_markdown(markdown)) if text]
+    return [
+        Document("", text, title=f"{title} {place}".strip(), source=f"{url}, {place}".strip(", "))
+        for place, text in blocks
+    ]
 
 
 def read_documents(folder: Path) -> tuple[list[Document], list[Skipped]]:

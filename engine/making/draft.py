@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from dataclasses import dataclass, field, replace
+from itertools import chain, count
 from pathlib import Path
 
 from engine.episode import SPLITS, Split, Task
@@ -67,6 +68,11 @@ class Draft:
 
 def name_from(text: str) -> str:
     return "-".join(re.findall(r"\w+", text.lower())[:5])[:60] or "my-pack"
+
+
+def free_name(name: str) -> str:
+    numbered = chain([name], (f"{name}-{number}" for number in count(2)))
+    return next(own for own in numbered if own not in built_in_names() and not (data_dir() / "packs" / own).exists())
 
 
 def folder_for(name: str, replacing: bool = False) -> Path:

@@ -23,6 +23,11 @@ def holds_tasks(path: Path) -> bool:
     return any(task_folders(path))
 
 
+def import_from(source: str) -> Draft:
+    """A folder, or hub:NAME. Blocks."""
+    return import_hub(source.removeprefix(HUB)) if source.startswith(HUB) else import_tasks(Path(source).expanduser())
+
+
 def import_hub(name: str) -> Draft:
     folder = data_dir() / "harbor" / name_from(name)
     shutil.rmtree(folder, ignore_errors=True)

@@ -28,6 +28,12 @@ def terms(texts: list[str]) -> list[list[str]]:
     return bm25s.tokenize(texts, stopwords="en_plus", stemmer=stemmer, return_ids=False, show_progress=False)
 
 
+def keywords(text: str) -> list[str]:
+    """Its words as they are written, without the commonest."""
+    words = list(dict.fromkeys(re.findall(r"\w+", text)))
+    return [word for word, stems in zip(words, terms(words) if words else [], strict=True) if stems]
+
+
 def lacks(document: Document, query: str) -> list[str]:
     """The query's words that are nowhere in the document, which is how a near miss shows."""
     words = list(dict.fromkeys(re.findall(r"\w+", query)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.config import RunConfig
+from engine.config import MAX_RANKS, RunConfig
 from engine.errors import InputError
 from engine.hub.shape import Shape
 from engine.planning.machine import Machine
@@ -15,6 +15,8 @@ WORTH = 0.6  # of one more machine, as a share of the first
 
 
 def with_ranks(config: RunConfig, ranks: int, hostfile: str) -> RunConfig:
+    if ranks > MAX_RANKS:
+        raise InputError(f"A run can have up to {MAX_RANKS} ranks.")
     hostfile = hostfile and str(Path(hostfile).expanduser().resolve())
     count = len(hosts_of(ranks, hostfile))
     if ranks not in (0, 1, count):

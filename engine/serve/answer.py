@@ -4,10 +4,7 @@ from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from engine.chat.transcript import Transcript
-from engine.episode import Episode, Message, Randomness, Task, ToolCall
+from engine.episode import Episode, Message, Randomness, Task, ToolCall, Turn
 from engine.errors import HoneError
 from engine.serve.ask import Ask, Done, Refusal
 from engine.serve.desk import Desk
@@ -25,7 +22,7 @@ class Answer(Stream):
     def __init__(self, desk: Desk, ask: Ask) -> None:
         """Blocks, since it tokenises the prompt."""
         super().__init__(desk.candidate.name)
-        self.desk, self.ask, renderer = desk, ask, desk.model.renderer
+        self.desk, self.ask = desk, ask
         self.env = None if ask.tools else desk.env  # a client with tools of its own gets the model plainly
         self.tools = self.env.tools if self.env else [] if ask.choice == "none" else ask.tools
         self.schemas = [tool.schema for tool in self.tools]
@@ -36,7 +33,6 @@ class Answer(Stream):
         self.opening = self.env.opening(self.task) if self.env else ask.messages
         self.messages: Sequence[Message] = self.opening
         self.episode: Episode | None = None
-        self.transcript = Transcript(renderer)
         self.lead = [] if self.env else self._lead()
         self.lead_text = "" if self.env else ask.lead.strip()
         self.allowed = (ask.max_tokens or MAX_TOKENS) + len(self.lead)  # of the reply; a search is not the client's
@@ -65,8 +61,6 @@ class Answer(Stream):
         return ending
 
     async def _write(self) -> Done:
-        from engine.training.policy import ModelPolicy
-
         desk, ask = self.desk, self.ask
         # A domain model answers as it was scored, unless the client asks otherwise.
         limit = desk.candidate.config.episode.max_new_tokens if self.env else min(self.allowed, desk.context)
@@ -74,11 +68,8 @@ class Answer(Stream):
         randomness = Randomness(
             temperature * (temperature >= COLDEST), 1 if ask.top_p is None else ask.top_p, ask.top_k or 0
         )
-        random = np.random.default_rng(None if ask.seed is None else ask.seed % 2**64)
 
-        def watch(messages: Sequence[Message]) -> None:
-            request = policy.request
-            assert request
+        def watch(messages: Sequence[Message], request: "Request") -> None:
             self.messages, self.written = messages, len(request.sampled)
             over = bool(messages[-1].content) and self.written > self.allowed
             if self._send(self._text(self._cut(request.sampled[: self.allowed]) if over else messages), final=False):
@@ -90,22 +81,18 @@ class Answer(Stream):
             for token in self.lead:
                 request.take(token, 0.0, stops)
 
-        async with desk.seats.take(min(self.prompt_tokens + limit, desk.context)) as seat:
-            policy = ModelPolicy(
-                desk.batcher, self.transcript, (0, seat), limit, desk.context, random, randomness, watch, lead
-            )
+        async with desk.policy(self.prompt_tokens, limit, randomness, ask.seed, watch, lead) as policy:
             if self.env:
                 self.episode = await self.env.run(self.task, policy)
                 self.messages = self.episode.messages
             else:
                 self.messages = [*self.opening, (await policy.reply(self.opening, self.tools)).message]
-        return self._conclude()
+        return self._conclude(policy.transcript.turns)
 
-    def _conclude(self) -> Done:
+    def _conclude(self, turns: Sequence[Turn]) -> Done:
         if self.episode and self.episode.failure:
             raise HoneError(self.episode.failure)
-        turns, last = self.transcript.turns, self.transcript.turns[-1]
-
+        last = turns[-1]
         kept = min(len(last.sampled), self.allowed)
         short = last.finish == "length" or kept < len(last.sampled)
         messages = self._cut(last.sampled[:kept]) if short else self.messages  # which drops a call that was cut off

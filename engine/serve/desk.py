@@ -1,22 +1,30 @@
 """One model as it is served: its batch, its prefix cache, and its environment if it was trained in one."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from engine.candidate import Candidate
+from engine.chat.renderer import Renderer
+from engine.chat.transcript import Transcript
 from engine.envs.protocol import Environment
+from engine.episode import Message, Randomness
+from engine.hub.adapters import WEIGHTS
 from engine.planning.memory import serving_room
 from engine.settings import load_settings
-from engine.studio import Studio
 
 if TYPE_CHECKING:
+    from engine.model.draw import Request
+    from engine.studio import Studio
     from engine.training.model import Model
-    from engine.training.policy import Batcher
+    from engine.training.policy import Batcher, Lead, ModelPolicy
 
 CACHE_GB = 0.25  # of prefixes kept for each model
+MAX_DESKS = 4
 SEATS = 16  # requests in one batch
 
 
@@ -52,8 +60,55 @@ class Desk:
     context: int
     seats: Seats
 
+    @asynccontextmanager
+    async def policy(
+        self,
+        prompt_tokens: int,
+        limit: int,
+        randomness: Randomness,
+        seed: int | None,
+        watch: "Callable[[Sequence[Message], Request], None]",
+        lead: "Lead | None" = None,
+        renderer: Renderer | None = None,
+    ) -> "AsyncIterator[ModelPolicy]":
+        """With a seat in the batch. `watch` may finish the request."""
+        from engine.training.policy import ModelPolicy
 
-async def open_desk(studio: Studio, candidate: Candidate) -> Desk:
+        def see(messages: Sequence[Message]) -> None:
+            assert policy.request
+            watch(messages, policy.request)
+
+        transcript, random = Transcript(renderer or self.model.renderer), np.random.default_rng(seed and seed % 2**64)
+        async with self.seats.take(min(prompt_tokens + limit, self.context)) as seat:
+            policy = ModelPolicy(
+                self.batcher, transcript, (0, seat), limit, self.context, random, randomness, see, lead
+            )
+            yield policy
+
+
+class Desks:
+    """Those in use lately, shared by the API and the assistant."""
+
+    def __init__(self, studio: "Studio") -> None:
+        self.studio = studio
+        self._desks: dict[tuple[str, int], Desk] = {}  # least recently used first
+        self._opening = asyncio.Lock()
+
+    async def of(self, candidate: Candidate) -> Desk:
+        # A run that is still training replaces its adapter whenever it finds a better one.
+        key = (candidate.name, (candidate.adapter / WEIGHTS).stat().st_mtime_ns if candidate.adapter else 0)
+        if key not in self._desks or self._desks[key].batcher.error:
+            async with self._opening:
+                if key not in self._desks or self._desks[key].batcher.error:
+                    # Only adapters of one base stay loaded. Requests under way keep their own desk alive.
+                    same = [pair for pair in self._desks.items() if pair[1].candidate.files == candidate.files]
+                    self._desks = dict(same[1 - MAX_DESKS :])
+                    self._desks[key] = await open_desk(self.studio, candidate)
+        self._desks[key] = self._desks.pop(key)
+        return self._desks[key]
+
+
+async def open_desk(studio: "Studio", candidate: Candidate) -> Desk:
     env, shape = await asyncio.to_thread(candidate.environment), candidate.files.shape
     config = candidate.config.model_copy(update={"memory_gb": load_settings().memory_gb})
     tokens, token_gb = serving_room(shape, await studio.machine(), config)

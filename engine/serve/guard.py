@@ -72,6 +72,7 @@ class Guard:
         if headers.get("origin", f"http://{host}") != f"http://{host}" or headers.get("sec-fetch-site") == "cross-site":
             raise Refusal(403, "Hone does not answer web pages from another origin.")
         changes = scope["path"].startswith("/api/") and scope["method"] not in ("GET", "HEAD")
+        changes |= scope["path"].startswith("/api/assistant")  # what the user has said is theirs even to read
         keys = (headers.get("authorization", "").rpartition(" ")[2], headers.get("x-api-key", ""))
         if (changes or not self.local) and not any(
             secrets.compare_digest(k.encode(), self.token.encode()) for k in keys

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from engine.episode import Message
 from engine.errors import HoneError, InputError
 from engine.planning.preflight import check_machine
-from engine.serve import anthropic, control, games, openai_chat, openai_responses, wire
+from engine.serve import anthropic, assistant, control, games, openai_chat, openai_responses, wire
 from engine.serve.ask import Refusal, Served
 from engine.serve.guard import Guard, api_token, is_loopback
 from engine.serve.service import Service
@@ -27,7 +27,7 @@ CLOSING_SECONDS = 5  # that open requests get to finish
 def make_app(service: Service) -> FastAPI:
     app = model_app(service)
     app.state.downloads, app.state.games = {}, {}
-    for router in (control.router, games.router):
+    for router in (control.router, games.router, assistant.router):
         app.include_router(router, responses={"4XX": {"description": "`{error: {message}}` names the cause."}})
     for path in ("/", "/anthropic", "/anthropic/"):  # clients probe these
         app.add_api_route(path, control.health, methods=["GET", "HEAD"], include_in_schema=False)

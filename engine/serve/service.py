@@ -7,28 +7,17 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
-from engine.candidate import Candidate, is_trained, resolve, standing_stage, trained_stages
+from engine.candidate import Candidate, is_trained, resolve, served_names
 from engine.errors import HoneError, InputError, describe
-from engine.hub.adapters import WEIGHTS, library
 from engine.hub.catalogue import installed_models
 from engine.serve.answer import Answer
 from engine.serve.ask import Ask, Done, Refusal, Served
-from engine.serve.desk import Desk, open_desk
-from engine.store.runs import Store
+from engine.serve.desk import Desk
 from engine.studio import Studio
 
 MAX_REQUESTS = 128  # being answered or waiting
-MAX_DESKS = 4
 RECENT = 200
 OUTCOMES = {"length": "Cut off", "calls": "Called a tool"}
-
-
-def served_names(store: Store) -> list[str]:
-    """Released runs first, newest first. Blocks."""
-    reports = store.reports()
-    stages = [f"{report.id}:{stage}" for report in reports for stage in trained_stages(report.id)]
-    runs = sorted(filter(standing_stage, reports), key=lambda report: not report.gate.released)
-    return [*(report.id for report in runs), *library(), *installed_models(), *stages]
 
 
 class Service:
@@ -37,8 +26,6 @@ class Service:
         self.recent: deque[Served] = deque(maxlen=RECENT)  # in memory only
         self.on_served: Callable[[], None] = lambda: None
         self.under_way = 0
-        self._desks: dict[tuple[str, int], Desk] = {}  # least recently used first
-        self._opening = asyncio.Lock()
         self._writing: dict[asyncio.Task[None], Answer] = {}
         self.closing = False
 
@@ -104,14 +91,4 @@ class Service:
 
     async def _desk(self, name: str) -> Desk:
         candidate = await asyncio.to_thread(self.find, name)
-        # A run that is still training replaces its adapter whenever it finds a better one.
-        key = (candidate.name, (candidate.adapter / WEIGHTS).stat().st_mtime_ns if candidate.adapter else 0)
-        if key not in self._desks or self._desks[key].batcher.error:
-            async with self._opening:
-                if key not in self._desks or self._desks[key].batcher.error:
-                    # Only adapters of one base stay loaded. Requests under way keep their own desk alive.
-                    same = [pair for pair in self._desks.items() if pair[1].candidate.files == candidate.files]
-                    self._desks = dict(same[1 - MAX_DESKS :])
-                    self._desks[key] = await open_desk(self.studio, candidate)
-        self._desks[key] = self._desks.pop(key)
-        return self._desks[key]
+        return await self.studio.desks.of(candidate)

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 
 from engine.envs.protocol import Tool
 from engine.episode import Message, ToolCall
-from engine.errors import InputError, describe
+from engine.errors import InputError, Missing, describe
 from engine.serve.ask import Ask, Refusal
 from engine.serve.stream import Stream
 
@@ -127,9 +127,8 @@ def streamed(frames: AsyncIterator[bytes], failure: Callable[[Refusal], bytes]) 
 
 
 def as_refusal(error: Exception) -> Refusal:
-    return (
-        error if isinstance(error, Refusal) else Refusal(400 if isinstance(error, InputError) else 500, describe(error))
-    )
+    status = 404 if isinstance(error, Missing) else 400 if isinstance(error, InputError) else 500
+    return error if isinstance(error, Refusal) else Refusal(status, describe(error))
 
 
 def error_body(path: str, refusal: Refusal) -> Json:

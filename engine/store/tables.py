@@ -97,3 +97,15 @@ class ComparisonRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     run_id: Mapped[str] = of_run(index=True)
     json: Mapped[str]
+
+
+class RecordRow(Base):
+    __tablename__ = "records"
+    __table_args__ = ({"sqlite_autoincrement": True},)  # a deleted record's id never comes to mean another
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[str] = mapped_column(index=True)
+    created: Mapped[datetime]  # UTC
+    title: Mapped[str]
+    status: Mapped[str]
+    json: Mapped[str]

@@ -121,7 +121,7 @@ async def _advance(run: Run, learner: Learner, course: Course, before: Position)
         if step >= PATIENCE and not position.hopeful and not course.start:
             raise Stop("no attempt has succeeded yet, so the model needs demonstrations to learn from first")
         if step in course.checks or values.get("success", 1) < course.start * ALARM:
-            score = await _check(run, learner, course, step)
+            score = await _check(run, learner, course, step) if run.checks else (0.0, 0.0)  # then the last is kept
             if position.best is None or score >= position.best:
                 position.best, position.best_step = score, step
                 folder = adapter_dir(run.folder, course.stage)

@@ -10,7 +10,12 @@ NAMES: dict[Stage, str] = {"base": "the base model", "sft": "SFT", "rl": "RL"}
 
 
 def compare(
-    stage: Stage, new: Sequence[Episode], over: Stage, old: Sequence[Episode], names: Mapping[Stage, str] = NAMES
+    stage: Stage,
+    new: Sequence[Episode],
+    over: Stage,
+    old: Sequence[Episode],
+    names: Mapping[Stage, str] = NAMES,
+    what: str = "probe tasks",
 ) -> Comparison:
     before = {episode.task.id: episode.outcome for episode in old}
     pairs = [(e.task.kind, was, e.outcome) for e in new if e.outcome and (was := before.get(e.task.id))]
@@ -22,7 +27,7 @@ def compare(
     sloppier = bound(worse, labels, -1, 0.05) > 0
 
     name, other = names[stage], names[over]
-    tally = f"it fixed {fixed} of {len(pairs)} probe tasks and broke {broke}"
+    tally = f"it fixed {fixed} of {len(pairs)} {what} and broke {broke}"
     if gain < 0:
         reason = f"{name} scored {-100 * gain:.1f} points below {other} ({tally})"
     elif gain == 0:

@@ -8,10 +8,12 @@ from PySide6.QtWidgets import QSpinBox
 
 from app.gui import dialogs
 from app.gui.making.editor import PackEditor
+from app.gui.making.tasks import TasksSheet
 from app.gui.widgets.basics import button, choice, field, having, holder, label, narrow, refill, row
 from app.gui.widgets.sheet import Sheet, form
 from engine import authoring
-from engine.making import goal, questions, tables
+from engine.config_file import is_config
+from engine.making import goal, harbor, questions, tables
 from engine.making.columns import UnknownColumns
 from engine.making.draft import Draft
 from engine.making.importer import import_file
@@ -30,9 +32,18 @@ TABLE_FILTER = f"Spreadsheets and JSON ({' '.join(f'*{suffix}' for suffix in TAB
 def open_path(window: "Window", path: Path) -> None:
     """Whatever was chosen, or dropped on the window."""
 
-    def is_pack(found: bool) -> None:
-        if found:
+    def look(_: object) -> str:
+        if (folder / "dataset.json").is_file():
+            return "pack"
+        return "tasks" if harbor.holds_tasks(path) else "config" if is_config(path) else ""
+
+    def act(found: str) -> None:
+        if found == "pack":
             window.open("Packs").refresh(str(folder))
+        elif found == "tasks":
+            TasksSheet(window, path)
+        elif found == "config":
+            window.open("New Run").open_config(path)
         elif path.suffix.lower() in TABLES:
             import_table(window, path)
         elif path.suffix.lower() in (".yaml", ".yml"):
@@ -41,7 +52,7 @@ def open_path(window: "Window", path: Path) -> None:
             DocumentsSheet(window, path)
 
     folder = path.parent if path.name == "dataset.json" else path
-    window.bridge.read(lambda _: (folder / "dataset.json").is_file(), is_pack)
+    window.bridge.read(look, act)
 
 
 def import_table(window: "Window", path: Path) -> None:

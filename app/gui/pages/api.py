@@ -25,9 +25,9 @@ from app.gui.widgets.basics import (
 from app.gui.widgets.episodes import EpisodeView
 from app.gui.widgets.rows import Column, Rows
 from engine import trying
+from engine.candidate import served_names
 from engine.serve.address import HOST
 from engine.serve.ask import Served
-from engine.serve.service import served_names
 
 if TYPE_CHECKING:
     from app.gui.window import Window

@@ -1,10 +1,13 @@
 """New Run: pack, model and preset, checked before Start."""
 
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QSpinBox, QToolButton
 
+from app.gui import dialogs
 from app.gui.pages.page import Page
 from app.gui.theme import glyph
 from app.gui.widgets.basics import (
@@ -25,6 +28,8 @@ from app.gui.widgets.basics import (
 )
 from app.gui.widgets.options_form import BASIC, OptionsForm
 from engine.config import RunConfig, flatten, make_config, own_options
+from engine.config_file import read_options, write_options
+from engine.envs.harnesses import NAMES as HARNESSES
 from engine.errors import InputError, describe
 from engine.packs.library import Listing
 from engine.wording import duration
@@ -58,6 +63,8 @@ class NewRunPage(Page):
         self.offer_offline = True
         self.pack, self.model = narrow(choice("Pack")), narrow(choice("Model"))
         self.preset = choice("Preset", [(f"{name.capitalize()}: {about}", name) for name, about in PRESETS.items()])
+        self.harness = having(choice("Harness", [(name, name) for name in HARNESSES]), editable=True)
+        self.harness.setToolTip("The agent that plays the tasks. Or type harbor:NAME, or a command of your own.")
         self.minutes = having(
             QSpinBox(),
             accessibleName="Time budget",
@@ -70,9 +77,11 @@ class NewRunPage(Page):
         self.about, self.note = label(kind="muted", size=0.9), label(kind="notice")
         form = QGridLayout()
         form.setColumnStretch(1, 1)
-        fields = {"Pack": self.pack, "": self.about, "Model": self.model, "Preset": self.preset, "Time": self.minutes}
-        for y, (name, widget) in enumerate(fields.items()):
-            form.addWidget(label(name, wrap=False), y, 0, Qt.AlignmentFlag.AlignRight)
+        fields = {"Pack": self.pack, "": self.about, "Harness": self.harness, "Model": self.model}
+        self.captions = {}
+        for y, (name, widget) in enumerate((fields | {"Preset": self.preset, "Time": self.minutes}).items()):
+            self.captions[name] = label(name, wrap=False)
+            form.addWidget(self.captions[name], y, 0, Qt.AlignmentFlag.AlignRight)
             form.addWidget(widget, y, 1)
 
         self.options = OptionsForm()
@@ -91,13 +100,15 @@ class NewRunPage(Page):
 
         choices, checks = card(form, self.unfold, self.advanced), card(label("Preflight", bold=True), self.grid)
         body = scrolling(column(self.note, choices, checks, None, spacing=14))
-        bottom = row(self.estimate, self.start, grow=self.estimate)
+        files = [button("Open Config…", self.ask_config), button("Save Config…", self.save_config)]
+        bottom = row(self.estimate, *files, self.start, grow=self.estimate)
         self.lay_out(column(title("New Run"), label(INTRO, "muted"), body, bottom, grow=body, spacing=12))
         self.note.hide()
         self.advanced.hide()
         self._soon = delayed(self, 200, self._check)
         for menu in (self.pack, self.model, self.preset):
             menu.currentIndexChanged.connect(self._changed)
+        self.harness.currentTextChanged.connect(self._changed)
         self.minutes.valueChanged.connect(self._changed)
         self.pack.activated.connect(self._chose_pack)
         self.options.edited.connect(self._changed)
@@ -128,10 +139,36 @@ class NewRunPage(Page):
         self.unfold.setChecked(True)
         self.preset.setCurrentIndex(self.preset.findData(config.preset))
         self.minutes.setValue(round(config.minutes))
+        self.harness.setCurrentText(config.episode.harness)
         self.choose(pack=config.pack, model=config.model)
+
+    def ask_config(self) -> None:
+        dialogs.ask_file(self, "Configs (*.yaml *.yml)", self.open_config)
+
+    def open_config(self, path: Path) -> None:
+        def show(options: dict[str, Any]) -> None:
+            config = make_config(options)
+            self.propose(config)
+            values = flatten(config.model_dump())  # the file's own, even where they equal the preset's
+            self.options.changes = {key: values[key] for key in options if key not in BASIC}
+
+        def read(_: object) -> dict[str, Any]:
+            make_config(options := read_options(path))
+            return options
+
+        self.bridge.read(read, show)
+
+    def save_config(self) -> None:
+        def save(_: object, path: Path) -> None:
+            values = flatten(make_config(options).model_dump())
+            write_options(path, {key: values[key] for key in options})
+
+        options = self._options()
+        dialogs.ask_save_path(self, "hone.yaml", lambda path: self.bridge.read(partial(save, path=path)))
 
     def go_on_from(self, run_id: str, config: RunConfig) -> None:
         self.options.changes.clear()
+        self.harness.setCurrentText(config.episode.harness)
         self.choose(pack=config.pack, model=run_id)
 
     def choose(self, **wanted: str) -> None:
@@ -148,7 +185,7 @@ class NewRunPage(Page):
             ("pack", self.pack, pack_texts, DEFAULT_PACK),
             ("model", self.model, model_texts, default_model),
         ):
-            chosen = self.wanted.pop(key, None) or menu.currentData() or default
+            chosen = self.wanted.pop(key, menu.currentData()) or default
             refill(menu, [(text, name) for name, text in ({chosen: chosen} | texts).items()], chosen)
         self._changed()
 
@@ -158,8 +195,14 @@ class NewRunPage(Page):
             "model": self.model.currentData(),
             "preset": self.preset.currentData(),
             "minutes": self.minutes.value(),
+            "episode.harness": self.harness.currentText().strip() * self._has_harness(),
         }
         return {key: value for key, value in chosen.items() if value} | self.options.changes
+
+    def _has_harness(self) -> bool:
+        """A pack that is named by its folder may hold Harbor tasks too."""
+        listing = self.packs.get(self.pack.currentData())
+        return listing.info.environment == "terminal" if listing else bool(self.packs)
 
     def _chose_pack(self) -> None:
         self.offer_offline = False
@@ -180,6 +223,8 @@ class NewRunPage(Page):
         self._unready("Checking…")
         listing = self.packs.get(self.pack.currentData())
         self.about.setText(f"{listing.info.description} {listing.info.credit}".strip() if listing else "")
+        for widget in (self.harness, self.captions["Harness"]):
+            widget.setVisible(self._has_harness())
         self._soon.start()
 
     def _check(self) -> None:

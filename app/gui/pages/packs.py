@@ -10,6 +10,7 @@ from app.gui import dialogs
 from app.gui.making import starts
 from app.gui.making.console import Console
 from app.gui.making.editor import PackEditor
+from app.gui.making.tasks import TasksSheet
 from app.gui.pages.page import Page
 from app.gui.widgets.basics import (
     button,
@@ -100,6 +101,7 @@ class PacksPage(Page):
         menu = QMenu(self)
         menu.addAction("From a Spreadsheet or JSON File…", self.import_file)
         menu.addAction("From a Folder of Documents…", lambda: dialogs.ask_folder(self, self.app.open_path))
+        menu.addAction("From Harbor Tasks…", lambda: TasksSheet(self.app))
         menu.addAction("From a Sentence…", lambda: starts.GoalSheet(self.app))
         menu.addAction("By Hand…", lambda: PackEditor(self.app, blank_draft()))
         menu.addSeparator()
@@ -119,10 +121,15 @@ class PacksPage(Page):
     def _check(self) -> None:
         def show(found: Audit) -> None:
             self.verdict.setText(" ".join([*(found.problems[:2] or ["No problems found."]), *found.warnings]))
+            if found.harbor:
+                self.detail.setPlainText("\n".join(f"{c.id}: {c.status} {c.runtime} {c.detail}" for c in found.harbor))
 
         if pack := self.pack:
             self.verdict.setText("Checking…")
-            self.bridge.read(lambda _: asyncio.run(audit(pack, quick=True)), show, (self, "check"))
+            if pack.info.environment == "terminal":  # every task, so on the loop, where it can be cancelled
+                self.bridge.ask(lambda _: audit(pack), show, (self, "check"))
+            else:
+                self.bridge.read(lambda _: asyncio.run(audit(pack, quick=True)), show, (self, "check"))
 
     def _copy(self) -> None:
         if pack := self.pack:
@@ -170,6 +177,7 @@ class PacksPage(Page):
         self.use.setEnabled(pack is not None and not pack.evaluation_only)
         for action in (self.edit, self.check, self.copy):
             action.setEnabled(pack is not None)
+        self.edit.setVisible(not (pack and pack.info.environment == "terminal"))
         self.play.setVisible(bool(pack and pack.info.simulator))
         self.delete.setVisible(self._is_own())
         self.bridge.cancel((self, "check"))

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, get_args
 
 from PySide6.QtCore import QLocale
 from PySide6.QtGui import QDoubleValidator, QIntValidator
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QTabWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QMenu, QPushButton, QTabWidget
 
 from app.gui import dialogs
 from app.gui.pages.page import Page, RunChooser
 from app.gui.widgets.basics import (
-    button,
     choice,
     column,
     delayed,
@@ -26,6 +25,7 @@ from app.gui.widgets.basics import (
 from app.gui.widgets.episodes import EpisodeView, SideBySide
 from app.gui.widgets.rows import Column, Rows
 from engine.episode import STAGE_NAMES, Split, Stage
+from engine.harbor.atif import export_atif
 from engine.store.traces import Filter, Result, Summary, Trace
 
 if TYPE_CHECKING:
@@ -83,7 +83,9 @@ class TracesPage(Page):
             self.tabs.addTab(holder(layout := column(*parts)), name)
             layout.setContentsMargins(0, 8, 0, 0)
         self.body = split(self.table, self.tabs, (2, 5), vertical=True)
-        self.export = button("Export…", self._export)
+        self.export = having(QPushButton("Export"), accessibleName="Export", menu=QMenu(self))
+        self.export.menu().addAction("As JSON Lines…", self._export)
+        self.export.menu().addAction("As ATIF, for Harbor…", self._export_atif)
         header = row(title("Traces"), None, self.total, self.run.menu, self.export)
         filters = row(self.search, *self.menus, *self.lines, grow=self.search, spacing=6)
         empty = ("No episodes yet", "Every demonstration, rollout and test of a run can be opened here.")
@@ -204,6 +206,11 @@ class TracesPage(Page):
         wanted = self._filter()
         name = f"hone-{wanted.run_id}.jsonl"
         dialogs.ask_save_path(self, name, lambda path: self.bridge.read(lambda s: s.store.traces.export(wanted, path)))
+
+    def _export_atif(self) -> None:
+        wanted = self._filter()
+        name = f"hone-{wanted.run_id}-atif"
+        dialogs.ask_save_path(self, name, lambda path: self.bridge.read(lambda s: export_atif(s.store, wanted, path)))
 
 
 def _number(line: QLineEdit) -> float | None:

@@ -1,7 +1,7 @@
 """Every advanced option, laid out from the config's own fields and descriptions."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -9,10 +9,10 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QCheckBox, QComboBox, QGridLayout, QLineEdit, QWidget
 
 from app.gui.widgets.basics import choice, label
-from engine.config import RunConfig, parse_option
+from engine.config import RunConfig, choices_of, option_fields, parse_option
 from engine.wording import option_text
 
-BASIC = ("pack", "model", "preset", "minutes")
+BASIC = ("pack", "model", "preset", "minutes", "episode.harness")
 
 
 def caption(key: str) -> str:
@@ -24,7 +24,11 @@ def sections() -> Iterator[tuple[str, dict[str, FieldInfo]]]:
     nested = {name: info for name, info in RunConfig.model_fields.items() if isinstance(info.default, BaseModel)}
     yield "General", {name: info for name, info in RunConfig.model_fields.items() if name not in (*BASIC, *nested)}
     for section, info in nested.items():
-        yield str(info.description), {f"{section}.{name}": own for name, own in type(info.default).model_fields.items()}
+        fields = option_fields().items()
+        yield (
+            str(info.description),
+            {key: own for key, own in fields if key.startswith(f"{section}.") and key not in BASIC},
+        )
 
 
 class OptionsForm(QWidget):
@@ -63,8 +67,8 @@ class OptionsForm(QWidget):
             box = QCheckBox()
             box.clicked.connect(lambda checked: self._change(key, checked))
             return box
-        if isinstance(info.default, str):
-            menu = choice(key, [(option, option) for option in get_args(info.annotation)])
+        if choices := choices_of(info):
+            menu = choice(key, [(option, option) for option in choices])
             menu.textActivated.connect(lambda text: self._change(key, text))
             return menu
         line = QLineEdit()

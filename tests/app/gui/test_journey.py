@@ -52,7 +52,7 @@ def test_the_whole_journey(window, user, start_tiny, store, qtbot, tmp_path):
     [demo] = store.traces.open(traces.table.selected)
     user.until(lambda: demo.episode.outcome.scores[0].reason in traces.episode.toPlainText())
     assert f'background-color:#ffe58a;">{demo.episode.task.quote}<' in traces.episode.toHtml()
-    user.click(traces.export)
+    traces.export.menu().actions()[0].trigger()
     assert [json.loads(line)["gold"] for line in save_as(user, window, tmp_path / "out.jsonl").splitlines()] == [
         "no"
     ] * 2

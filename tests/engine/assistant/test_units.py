@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.assistant import units
-from engine.assistant.units import MAX_CHARS, Source, curate, cut, read_folder
+from engine.assistant import sources as reading
+from engine.assistant.curating import curate
+from engine.assistant.sources import KINDS, Source, read_folder
+from engine.assistant.units import MAX_CHARS, cut
 from engine.errors import InputError
 
 
@@ -26,7 +28,7 @@ def test_a_folder_gives_only_the_users_own_text(tmp_path, monkeypatch):
     sources, skipped = read_folder(tmp_path)
     assert sources == [Source("a.py", "é", "python", "own"), Source("docs/b.MD", "é", "markdown", "own")]
     assert [line.split(":")[0] for line in skipped] == ".git big.txt binary.txt env f.png link node_modules".split()
-    monkeypatch.setattr(units, "MAX_FILES", 1)
+    monkeypatch.setattr(reading, "MAX_FILES", 1)
     assert "over the limit" in read_folder(tmp_path)[1][-1]
     with pytest.raises(InputError, match="no folder"):
         read_folder(tmp_path / "none")
@@ -80,7 +82,7 @@ def test_a_long_page_is_cut_into_whole_elements():
 PARTS = [*"{}()'`/\\\n\r\f\0 ;", "def f(): pass\n", "import a\n", "```", "# ", "- ", "<p>", "<![", "<style>", "x" * 900]
 
 
-@given(st.lists(st.sampled_from(PARTS)).map("".join), st.sampled_from(sorted(set(units.KINDS.values()))))
+@given(st.lists(st.sampled_from(PARTS)).map("".join), st.sampled_from(sorted(set(KINDS.values()))))
 def test_any_text_gives_short_whole_units(text, kind):
     for unit in cut(own(text, kind)):
         assert 0 < len(unit.text) <= MAX_CHARS and unit.line >= 1

@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from engine.hub.catalogue import add_model
-from engine.serve import answer
+from engine.serve import stream
 from engine.store.traces import Filter
 
 HELLO = [{"role": "user", "content": "Hello?"}]
@@ -154,7 +154,7 @@ def test_a_seed_repeats_a_sample_and_waiting_is_not_silent(gpt, http, model, mon
         return gpt.chat.completions.create(model=model, messages=HELLO, max_tokens=9, seed=seed, top_p=0.9).choices
 
     assert sample(1) == sample(1) != sample(2)
-    monkeypatch.setattr(answer, "HEARTBEAT_SECONDS", 1e-4)
+    monkeypatch.setattr(stream, "HEARTBEAT_SECONDS", 1e-4)
     body = {"model": model, "messages": HELLO, "max_tokens": 5, "stream": True}
     assert "event: ping" in http.post("/anthropic/v1/v1/messages?beta=true", json=body).text
 

@@ -1,0 +1,1 @@
+"""The assistant's sheets and views, which its pages share."""
