@@ -94,7 +94,7 @@ class Loop:
         self.studio, self.desk, self.wish, self.checks, self.heard = studio, desk, wish, checks, heard
         self.record = Improvement(request=wish.request, model=desk.candidate.name, file=checks.file)
         self.record.checks, self.record.limits = checks.described, [*checks.limits, *LIMITS]
-        self.notes = studio.shelves.notes
+        self.notes, self.deadline = studio.shelves.notes, time.monotonic() + wish.budget
 
     def save(self) -> None:
         self.heard(self.studio.shelves.improvements.save(self.record).model_copy(deep=True))
@@ -105,36 +105,37 @@ class Loop:
 
     async def run(self) -> None:
         self.decide(f"The checks are fixed. The model gets {self.wish.tries} tries unaided.")
-        if any(attempt.passed for attempt in await self._try("unaided", self.desk)):
+        if any(attempt.passed for attempt in await self.attempt("unaided", self.desk)):
             self.record.verdict = "passed-unaided"
             return self.decide("It passed unaided, so there is nothing to learn.")
         note = await asyncio.to_thread(memory.remember, self.notes, self.wish.request, self.record.attempts)
         self.decide(f"Every try failed. Noted: {note.text}")
+        self.deadline = time.monotonic() + self.wish.budget
         try:
-            async with asyncio.timeout(self.wish.budget) as self._clock:
-                accepted = await self._aided(await self._gather())
+            async with asyncio.timeout(self.wish.budget):
+                accepted = await self.aided(await self.gather(), self.wish.method)
         except TimeoutError:
             accepted = False
             self.decide(f"The budget of {self.wish.budget:g} s ran out.")
         self.record.verdict = "accepted" if accepted else "rejected"
         return None
 
-    async def _aided(self, units: list[Unit]) -> bool:
+    async def aided(self, units: list[Unit], method: str) -> bool:
         """Retrieval is cheap, so it comes first. An adapter needs enough to learn from, and the time."""
         documents = [Document(str(at), unit.text.replace("_", " "), title=unit.title) for at, unit in enumerate(units)]
         index = await asyncio.to_thread(Index, documents) if units else None
         found = index.search(self.wish.request.replace("_", " "), MOST_UNITS) if index else []
         near = [units[int(document.id)] for document in found]
-        if self.wish.method != "adapter" and await self._with_retrieval(near[:RETRIEVED]):
+        if method != "adapter" and await self._with_retrieval(near[:RETRIEVED]):
             return True
-        if self.wish.method == "retrieval":
+        if method == "retrieval":
             return False
         if len(units) < LEAST_UNITS:
             self.decide(f"No adapter is trained: that needs {LEAST_UNITS} units, and there are {len(units)}.")
             return False
         return await self._with_adapter(list(dict.fromkeys([*near, *units]))[: max(len(near), LEAST_UNITS)])
 
-    async def _gather(self) -> list[Unit]:
+    async def gather(self) -> list[Unit]:
         wish, record = self.wish, self.record
         sources, problems = await asyncio.to_thread(read_folder, wish.folder) if wish.folder else (list[Source](), [])
         pages, more = await web_pages(
@@ -165,13 +166,13 @@ class Loop:
         ]
         self.decide(f"Trying again with {', '.join([*names, *(f'note {note.id}' for note in notes)])} in the prompt.")
         aids = [*guides, *(f"For reference:\n{adapting.shown(unit)}" for unit in units), *(note.text for note in notes)]
-        passed = any(attempt.passed for attempt in await self._try("retrieval", self.desk, aids))
+        passed = any(attempt.passed for attempt in await self.attempt("retrieval", self.desk, aids))
         memory.settle(self.notes, notes, passed)
         self.decide("A try passed. That does not prove that the help was why." if passed else "Every try failed again.")
         return passed
 
     async def _with_adapter(self, units: list[Unit]) -> bool:
-        left = (self._clock.when() or 0) - asyncio.get_running_loop().time()
+        left = self.deadline - time.monotonic()
         self.decide(f"Training an adapter on the {len(units)} units nearest to the request.")
         with tempfile.TemporaryDirectory(prefix="hone-") as scratch:
             folder, steps = await adapting.adapt(self.studio, self.desk, INSTRUCTIONS, units, left / 2, Path(scratch))
@@ -179,12 +180,12 @@ class Loop:
                 self.decide("No adapter came of it: the budget is too short, or training diverged.")
                 return False
             adapted = await open_desk(self.studio, replace(self.desk.candidate, adapter=folder))
-            if not any(attempt.passed for attempt in await self._try("adapter", adapted)):
+            if not any(attempt.passed for attempt in await self.attempt("adapter", adapted)):
                 self.decide(f"After {steps} steps the adapter failed every try, so it is rejected.")
                 return False
             # One pass against none could be luck. So both get fresh tries, and the release gate judges them.
             sides = [
-                _episodes(await self._try(*side, control=True))
+                _episodes(await self.attempt(*side, control=True))
                 for side in (("adapter", adapted), ("unaided", self.desk))
             ]
             names = {"sft": "The adapter", "base": "the unadapted model"}
@@ -200,7 +201,7 @@ class Loop:
         self.decide(f"{judged.reason}. {ending}")
         return judged.passed
 
-    async def _try(self, kind: Method, desk: Desk, aids: Sequence[str] = (), control: bool = False) -> list[Attempt]:
+    async def attempt(self, kind: Method, desk: Desk, aids: Sequence[str] = (), control: bool = False) -> list[Attempt]:
         """Every method gets the same tries: the likeliest answer, and then the same seeds."""
         messages = [Message("system", INSTRUCTIONS), Message("user", "\n\n".join([*aids, self.wish.request]))]
         limit = self.wish.max_tokens or (1536 if self.checks.file.endswith(".html") else 512)
