@@ -18,7 +18,7 @@ from engine.planning.workload import measure_workload
 from engine.serve.desk import Desk
 from engine.studio import Studio
 
-EPOCHS, MAX_STEPS, LEAST_STEPS = 4, 32, 4
+EPOCHS, MAX_STEPS, LEAST_STEPS = 4, 24, 4
 FENCES = {"python": "python", "html": "html", "js": "javascript", "css": "css"}
 
 

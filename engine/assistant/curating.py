@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +10,8 @@ from engine.assistant.licences import is_permissive
 from engine.assistant.sources import Source
 from engine.assistant.units import MAX_CHARS, Unit, statements, units_of
 
-SHINGLE, SEEN_SHARE = 4, 0.8  # a near-duplicate has this share of its runs of four tokens in units already kept
+SHINGLE, SEEN_SHARE = 4, 0.8  # a near-duplicate has this share of its runs of four tokens in one unit already kept
+OWNERS = 8  # of a run, the latest units that are remembered, which keeps the time linear
 RUN = 16  # so many of a check's tokens in a row are no coincidence
 TOKEN = re.compile(r"\w+|[^\w\s]")
 
@@ -59,7 +60,7 @@ def curate(sources: Sequence[Source], checks: Sequence[str]) -> Curated:
     kept: list[Unit] = []
     dropped: Counter[str] = Counter()
     texts: set[int] = set()
-    seen: set[int] = set()
+    owners: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=OWNERS))
     gathered = left = 0
     for source in sorted(sources, key=lambda source: source.licence != "own"):  # of two copies, the user's stays
         units, size, own = units_of(source), len(TOKEN.findall(source.text)), 0
@@ -68,18 +69,20 @@ def curate(sources: Sequence[Source], checks: Sequence[str]) -> Curated:
             tokens, bare = tuple(TOKEN.findall(unit.text.replace("'", '"'))), _bare(unit.text)
             starts = (at for at in range(len(bare)) if bare[at : at + 2] in openings and bare[at - 1 : at] != ("def",))
             shingles = set(map(hash, _runs(tokens, SHINGLE)))
+            shared = Counter(owner for shingle in shingles for owner in owners.get(shingle, ()))
             if unit.licence != "own" and not is_permissive(unit.licence):
                 dropped["licence not permissive"] += 1
             elif len(unit.text) > MAX_CHARS:
                 dropped["too long"] += 1
             elif any(bare[at : at + length] in banned for at in starts for length in lengths):
                 dropped["overlaps the checks"] += 1
-            elif len(shingles & seen) >= SEEN_SHARE * len(shingles):
+            elif hash(tokens) in texts or max(shared.values(), default=0) >= SEEN_SHARE * len(shingles):
                 dropped["duplicate" if hash(tokens) in texts else "near-duplicate"] += 1
             else:
                 kept.append(unit)
                 texts.add(hash(tokens))
-                seen |= shingles
+                for shingle in shingles:
+                    owners[shingle].append(len(kept))
                 own += len(tokens)
         gathered, left = gathered + size, left + min(own, size)  # imports repeat in every unit that needs them
     return Curated(kept, dict(+dropped), left / gathered if gathered else 0.0)
