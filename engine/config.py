@@ -90,6 +90,9 @@ class EpisodeConfig(Section):
         min_length=1,
         description="The agent for Harbor tasks: shell, mini-swe-agent, claude-code, codex, harbor:NAME, or a command.",
     )
+    harness_files: tuple[str, ...] = Field(
+        default=(), description="Files and folders that your own harness needs, besides those in its command."
+    )
     runtime: Runtime = Field(default="auto", description="Where Harbor tasks run. auto prefers Hone's own sandbox.")
     network: bool = Field(
         default=False, description="Let Harbor tasks that ask for the network have it, in a container."
@@ -228,7 +231,7 @@ def _validate(options: Mapping[str, Any]) -> RunConfig:
 
 def parse_option(key: str, text: str) -> Any:
     """An option as typed. Pydantic reads numbers and booleans from text; only lists need splitting."""
-    if isinstance(DEFAULTS.get(key), list):
+    if isinstance(DEFAULTS.get(key), list | tuple):
         return [item.strip(" '\"") for item in text.strip("[] ").split(",") if item.strip()]
     return text.strip()
 

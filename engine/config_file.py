@@ -31,6 +31,8 @@ def read_options(path: Path) -> dict[str, Any]:
     for key, node in _leaves(root) if root else ():
         if key in options:
             raise InputError(f"{path} line {node.start_mark.line + 1} sets {key} a second time.")
+        if isinstance(node, yaml.MappingNode):
+            raise InputError(f"{path} line {node.start_mark.line + 1}: {key} takes a value, not more options.")
         listed = isinstance(node, yaml.SequenceNode)
         options[key] = [item.value for item in node.value] if listed else parse_option(key, str(node.value))
     return located(options, path.resolve().parent)
@@ -55,6 +57,8 @@ def located(options: Mapping[str, Any], base: Path) -> dict[str, Any]:
             found[key] = str(path.resolve()) if os.path.exists(path) else value  # noqa: PTH110  (which never raises)
     if isinstance(harness := options.get("episode.harness"), str) and harness:
         found["episode.harness"] = settled(harness, base)
+    if files := options.get("episode.harness_files"):
+        found["episode.harness_files"] = [str(base / Path(name).expanduser()) for name in files]
     return found
 
 
@@ -65,7 +69,7 @@ def write_options(path: Path, options: Mapping[str, Any]) -> None:
         if key in PATHS and Path(value).is_relative_to(base):
             value = f"./{Path(value).relative_to(base)}"
         section, _, name = key.rpartition(".")
-        (tree.setdefault(section, {}) if section else tree)[name] = value
+        (tree.setdefault(section, {}) if section else tree)[name] = list(value) if isinstance(value, tuple) else value
     with atomic(path) as file:
         file.write(b"# Paths are relative to this file. `hone options` lists every option.\n")
         file.write(yaml.safe_dump(tree, sort_keys=False, allow_unicode=True).encode() if tree else b"")

@@ -1,6 +1,7 @@
 """Errors whose text is written for the user."""
 
 import errno
+import re
 
 
 class HoneError(Exception):
@@ -17,6 +18,11 @@ class Missing(InputError):
 
 class Diverged(HoneError):
     """Training has pushed the model's numbers out of range."""
+
+
+def require_text(*texts: str) -> None:
+    if any(re.search(r"[\0\ud800-\udfff]", text) for text in texts):
+        raise InputError("That holds a NUL, or bytes that are not UTF-8 text.")
 
 
 def describe(error: BaseException) -> str:

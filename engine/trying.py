@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from engine.candidate import resolve, trained_stages
 from engine.config import episode_with, with_reply_room
-from engine.envs.harnesses import settled
+from engine.envs.harnesses import settled_episode
 from engine.envs.registry import make_environment, playable
 from engine.episode import Episode, Message, Stage, Task
 from engine.errors import InputError
@@ -23,8 +23,9 @@ from engine.packs.folder import MAX_QUESTION_CHARS
 from engine.packs.library import load_pack
 from engine.packs.pack import Pack
 from engine.paths import saved_adapter
+from engine.planning.harness import check_harness
 from engine.planning.memory import make_plan
-from engine.planning.preflight import check_harness, check_machine
+from engine.planning.preflight import check_machine
 from engine.planning.workload import measure_workload, reply_tokens
 from engine.report import StageScore
 from engine.sandbox.code import require_sandbox
@@ -57,8 +58,7 @@ async def evaluate(
     if not (pack.info.fixed_form or (candidate.pack and candidate.pack.digest == pack.digest)):
         config = with_reply_room(config, reply_tokens(pack))
     usual = {} if pack.info.environment == "terminal" else {"episode.harness": "shell"}
-    episode = episode_with(config.episode, {**usual, **(options or {})})
-    episode = episode.model_copy(update={"harness": settled(episode.harness, Path())})
+    episode = settled_episode(episode_with(config.episode, {**usual, **(options or {})}))
     check_harness(episode, pack, candidate.files.shape.context)
     config = config.model_copy(update={"episode": episode})
     pack = await asyncio.to_thread(playable, pack, episode)

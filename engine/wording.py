@@ -37,7 +37,7 @@ CURVES = {
 
 
 def option_text(value: object) -> str:
-    return ", ".join(value) if isinstance(value, list) else str(value)
+    return ", ".join(value) if isinstance(value, list | tuple) else str(value)
 
 
 def part_name(name: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import binaries
 
-METADATA = "hone_studio mlx mlx_lm transformers tqdm regex packaging filelock numpy tokenizers huggingface_hub safetensors pyyaml bm25s pyside6_essentials sqlalchemy"  # noqa: E501
+METADATA = "hone_studio mlx mlx_lm transformers tqdm regex packaging filelock numpy tokenizers huggingface_hub safetensors pyyaml bm25s mcp pyside6_essentials sqlalchemy"  # noqa: E501
 # Read as files, or imported by a name that no scanner sees.
 NEEDED = (
     *(
@@ -18,6 +18,7 @@ NEEDED = (
     *("mlx_lm/tool_parsers/json_tools.py", "mlx_lm/chat_templates/*.py", "transformers/models/qwen2/*.py"),
     *("engine/store/migrations/versions/0001_*.py", "engine/sandbox/inside.py", "app/gui/pages/run.py"),
     *("engine/_bundled/datasets/handbook/probe.jsonl", "engine/_bundled/resources/window.qss", "qtawesome/fonts/*.ttf"),
+    *("engine/sandbox/relay.py", "engine/harbor/side.py", "engine/_bundled/resources/skills/*/SKILL.md"),
     *("docx/templates/*", "PySide6/Qt/plugins/iconengines/libqsvgicon.*", "PySide6/Qt/plugins/imageformats/libqsvg.*"),
 )
 ON_MAC = (

@@ -1,9 +1,11 @@
 """`hone chat`, and the commands that look after what the assistant keeps."""
 
+import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -23,6 +25,10 @@ Number = Annotated[int | None, typer.Argument(metavar="[ID]", help="One to show.
 Delete = Annotated[bool, typer.Option("--delete", help="Delete that one.")]
 COMMANDS = {"/il": "pack new", "/rl": "pack new", "/learn": "learn", "/ttc": "improve", "/scene": "scene"}
 
+OPTION = re.compile(
+    r" (?=--(?:check|tests|require|file|sources|url|web|budget|tries|method|report|out|name|count|yes)\b)"
+)
+
 tools = typer.Typer(
     help="The assistant's tools, and the log of their calls.", no_args_is_help=True, rich_markup_mode=None
 )
@@ -34,7 +40,7 @@ class Typist:
     def __init__(self) -> None:
         self.printed = ""
 
-    def __call__(self, said: "Sequence[Message]") -> None:
+    def __call__(self, said: "Sequence[Message]", final: bool = False) -> None:
         from engine.assistant.chat import folded
         from engine.wording import call_text
 
@@ -42,7 +48,10 @@ class Typist:
         for message in said[1:]:
             reasoning, text = folded(message.content) if message.role == "assistant" else ("", f"← {message.content}")
             lines += ["(reasoning…)"] * bool(reasoning) + [text] + [f"→ {call_text(call)}" for call in message.calls]
-        if (text := "\n".join(filter(None, lines))).startswith(self.printed) and not "<think>".startswith(text):
+        if not (text := "\n".join(filter(None, lines))).startswith(self.printed) and final:
+            self.printed = ""  # what came first has turned out to be reasoning
+            say()
+        if text.startswith(self.printed) and (final or not "<think>".startswith(text)):
             out.print(inert(text[len(self.printed) :]), end="", soft_wrap=True)
             self.printed = text
 
@@ -59,7 +68,7 @@ def chat(
     as_json: Json = False,
 ) -> None:
     """Talk to a base or trained model."""
-    from engine.assistant.chat import Manner
+    from engine.assistant.chat import Manner, folded
     from engine.assistant.records import Conversation
 
     manner = Manner(think, max_tokens, seed)
@@ -70,15 +79,25 @@ def chat(
             for line in [prompt] if prompt is not None else filter(str.strip, sys.stdin):
                 talk = _turn(studio, talk, line, manner, as_json)
         else:
-            with suppress(EOFError):
-                while True:
-                    try:
-                        talk = _turn(studio, talk, err.input("› "), manner, False)
-                    except HoneError as error:
-                        say_error(str(error))
+            _converse(studio, talk, manner)
     if as_json:
-        last = talk.messages[-1].content if talk.messages else ""
+        last = folded(talk.messages[-1].content)[1] if talk.messages else ""
         say_json({**talk.model_dump(), "messages": [message.as_json() for message in talk.messages], "reply": last})
+
+
+def _converse(studio: "Studio", talk: "Conversation", manner: "Manner") -> None:
+    """Ctrl-C stops a reply, and at the prompt leaves."""
+    with suppress(ImportError):
+        import_module("readline")  # which gives `input` its line editing
+    with suppress(EOFError):
+        while True:
+            if line := input("› ").strip():
+                try:
+                    _turn(studio, talk, line, manner, False)
+                except KeyboardInterrupt:
+                    say()
+                except HoneError as error:
+                    say_error(str(error))
 
 
 def _turn(studio: "Studio", talk: "Conversation", text: str, manner: "Manner", quiet: bool) -> "Conversation":
@@ -87,6 +106,8 @@ def _turn(studio: "Studio", talk: "Conversation", text: str, manner: "Manner", q
     command, rest = chatting.slash(text)
     if text.strip() in ("/", "/help"):
         err.print("\n".join(f"{name} {about}" for name, about in chatting.PALETTE.items()), soft_wrap=True)
+    elif not command and re.match(r"/[a-z]+( |$)", text):
+        raise InputError(f"There is no command {text.split()[0]}. They are {', '.join(chatting.PALETTE)}.")
     elif command in COMMANDS and quiet:
         raise InputError(f"For JSON from {command}, run: hone {COMMANDS[command]}")
     elif command in COMMANDS:
@@ -95,7 +116,7 @@ def _turn(studio: "Studio", talk: "Conversation", text: str, manner: "Manner", q
         typist, before = Typist(), len(talk.messages)
         talk = wait(studio, chatting.say(studio, talk, text, (lambda _: None) if quiet else typist, manner))
         if not quiet:
-            typist(talk.messages[before:])
+            typist(talk.messages[before:], final=True)
             say()
             err.print(inert(f"Conversation {talk.id} · {talk.meter}"), style="dim", soft_wrap=True)
     return talk
@@ -105,10 +126,10 @@ def _run_command(command: str, model: str, rest: str) -> None:
     """As if typed in the shell. Options follow the words, as in `/ttc Write add(a, b) --tests t.py`."""
     from app.cli.main import cli
 
-    words, dashes, options = rest.partition(" --")
+    words, options = [*OPTION.split(rest, 1), ""][:2]
     making = [f"{command} {words}", "--model", model] if command in ("/il", "/rl") else [model, words]
     try:
-        cli([*COMMANDS[command].split(), *making, *shlex.split(dashes + options)], prog_name="hone")
+        cli([*COMMANDS[command].split(), *making, *shlex.split(options)], prog_name="hone")
     except ValueError as error:
         raise InputError(f"The options cannot be read: {str(error).lower()}.") from None
     except SystemExit as ended:
@@ -152,8 +173,8 @@ def chats(
     from engine.assistant.corrections import save_correction
     from engine.wording import message_text
 
-    if correct and number is None:
-        raise InputError("Name the conversation to correct, by its id.")
+    if correct and (number is None or delete):
+        raise InputError("Name the conversation to correct by its id, and leave deleting it until afterwards.")
     with shelves() as kept:
         if list_or_delete(kept.chats, number, delete, as_json, "Model"):
             return None
@@ -237,9 +258,9 @@ def search_engine(
     url: Annotated[str, typer.Argument(help="None means Wikipedia.")] = "", as_json: Json = False
 ) -> None:
     """Search the web through a public SearXNG server."""
-    from engine.settings import change_settings
+    from engine.assistant.tools import set_search_engine
 
-    change_settings(search_engine=url.strip())
+    set_search_engine(url)
     say_json({"search_engine": url}) if as_json else say(f"Searches go to {url or 'Wikipedia'}.")
 
 

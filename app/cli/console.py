@@ -52,7 +52,11 @@ def say_table(header: list[str], rows: list[list[str]]) -> None:
 
 
 def wait(studio: "Studio", work: Coroutine[Any, Any, T]) -> T:
-    return studio.runtime.submit(work).result()
+    future = studio.runtime.submit(work)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # after Ctrl-C
 
 
 @contextmanager

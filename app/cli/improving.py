@@ -1,5 +1,6 @@
 """The assistant's longer work: `learn`, `improve`, `scene` and `agent`."""
 
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from app.cli.console import Json, err, inert, open_studio, out, say, say_json, w
 from engine.errors import InputError
 
 if TYPE_CHECKING:
-    from engine.assistant.records import Improvement
+    from engine.assistant.records import Improvement, Work
 
 Sources = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of your own files to learn from.")]
 Urls = Annotated[list[str] | None, typer.Option("--url", help="A web page to learn from.")]
@@ -98,6 +99,7 @@ def improve(
 
     if tests and not (tests.is_file() and tests.stat().st_size):
         raise InputError(f"There are no tests in {tests}.")
+    _writable(report, answer)
     told: list[str] = []
 
     def tell(record: "Improvement") -> None:
@@ -126,6 +128,7 @@ def scene(
     from engine.assistant import scenery
     from engine.assistant.three import library_is_cached
 
+    _writable(capture, report, answer)
     if not (library_is_cached() or _agrees(f"{scenery.DOWNLOAD} Go ahead?", yes)):
         raise InputError(f"{scenery.DOWNLOAD} Add --yes to allow that.")
     with open_studio() as studio:
@@ -138,19 +141,28 @@ def improvements(
     number: Number = None, report: Report = None, answer: Out = None, delete: Delete = False, as_json: Json = False
 ) -> None:
     """List what `improve` and `scene` have tried, or show, save or delete one."""
+    _writable(report, answer)
     with shelves() as kept:
         if not list_or_delete(kept.improvements, number, delete, as_json, "Verdict"):
             _conclude(kept.improvements.get(number or 0), report, answer, as_json, decisions=True)
 
 
+def _writable(*paths: Path | None) -> None:
+    """Before the work, not after it."""
+    for path in filter(None, paths):
+        nearest = next(parent for parent in path.absolute().parents if parent.exists())
+        if path.is_dir() or not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"Cannot write a file at {path}.")
+
+
 def _save(path: Path | None, data: bytes) -> None:
     from engine.files import atomic
 
-    if path and path.is_dir():
-        raise InputError(f"{path} is a folder. `hone improvements` can still save this, to a file.")
     if path and data:
         with atomic(path) as file:
             file.write(data)
+    elif path:
+        err.print(inert(f"There is nothing to save, so {path} was not written."), style="yellow", soft_wrap=True)
 
 
 def _conclude(
@@ -183,19 +195,31 @@ def agent(
 ) -> None:
     """Set a coding agent to work on a copy of a folder, in the sandbox, and show its diff."""
     from engine.assistant import agents
-    from engine.wording import message_text
 
     with open_studio() as studio:
-        results = wait(studio, agents.work(studio, model, folder, task, count))
+        _show_work(wait(studio, agents.work(studio, model, folder, task, count)), as_json)
+
+
+def diffs(number: Number = None, delete: Delete = False, as_json: Json = False) -> None:
+    """List what agents have done, or show or delete one's work."""
+    with shelves() as kept:
+        if not list_or_delete(kept.work, number, delete, as_json, "Files"):
+            _show_work([kept.work.get(number or 0)], as_json)
+
+
+def _show_work(results: "list[Work]", as_json: bool) -> None:
+    from engine.wording import message_text
+
     if as_json:
-        listed = [{"id": w.id, "messages": [m.as_json() for m in w.messages], "diff": w.diff} for w in results]
-        return say_json({"agents": listed})
+        each = [(w, {"messages": [m.as_json() for m in w.messages], "diff": w.diff}) for w in results]
+        return say_json({"agents": [w.model_dump(include={"id", "remarks", "applied"}) | more for w, more in each]})
     for done in results:
         err.print(inert("\n".join(f"{m.role:<10}{message_text(m)}" for m in done.messages[2:])), soft_wrap=True)
         for line in done.diff.splitlines():
             out.print(inert(line), style={"+": "green", "-": "red"}.get(line[:1], ""), soft_wrap=True)
-        later = f"Nothing has changed yet. To apply this: hone apply {done.id}"
-        err.print(f"{later if done.changes else 'The agent changed nothing.'}\n", style="bold", soft_wrap=True)
+        later = "Applied." if done.applied else f"Nothing has changed yet. To apply this: hone apply {done.id}"
+        lines = [*done.remarks, later if done.changes else "There is nothing to apply.", ""]
+        err.print(inert("\n".join(lines)), style="bold", soft_wrap=True)
     return None
 
 

@@ -32,7 +32,7 @@ cli.command()(inspect.doctor)
 cli.command()(inspect.data_dir)
 for command in (chatting.chat, improving.learn, improving.improve, improving.scene, improving.agent, improving.apply):
     cli.command()(command)
-for listing in (chatting.chats, improving.improvements, chatting.notes, chatting.skills):
+for listing in (chatting.chats, improving.improvements, improving.diffs, chatting.notes, chatting.skills):
     cli.command()(listing)
 cli.add_typer(chatting.tools, name="tools")
 cli.add_typer(packs.cli, name="pack")

@@ -59,6 +59,7 @@ def check(
     pack: PackName,
     model: Annotated[str, typer.Option(help="Check lengths against this model's context, not 8,192 tokens.")] = "",
     assignments: Annotated[list[str] | None, typer.Option("--set", help="Such as episode.runtime=podman.")] = None,
+    drop: Annotated[bool, typer.Option("--drop-broken", help="Take broken Harbor tasks out of the pack.")] = False,
     as_json: Json = False,
 ) -> None:
     """Audit a pack. Exits 2 if it is not fit to train on."""
@@ -74,6 +75,11 @@ def check(
     episode = episode_with(EpisodeConfig(), parse_assignments(assignments or []))
     env = make_environment(loaded, episode) if assignments else None
     found = asyncio.run(audit(loaded, find_model(model).shape.context if model else USUAL_CONTEXT, env=env))
+    if drop and (broken := {check.id for check in found.harbor if check.status == "broken"}):
+        from engine.making.draft import drop_tasks
+
+        drop_tasks(loaded, broken)
+        return say_json({"dropped": sorted(broken)}) if as_json else say(f"Dropped {', '.join(sorted(broken))}.")
     if as_json:
         say_json(found)
     else:
@@ -88,6 +94,7 @@ def check(
         say(loaded.info.credit)
     if found.problems:
         raise InputError(found.problems[0])
+    return None
 
 
 def _show_harbor(checks: "list[TaskCheck]") -> None:

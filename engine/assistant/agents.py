@@ -5,40 +5,28 @@ import difflib
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+import stat
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 from engine.assistant.chat import RANDOMNESS, desk_for, guidance
+from engine.assistant.folders import entries, files_of
 from engine.assistant.records import Change, Work
 from engine.assistant.tools import audited
 from engine.envs.loop import ToolFailure, tool_loop
 from engine.envs.terminal import INSTRUCTIONS
 from engine.envs.toolboxes import BASH, bash
 from engine.episode import Message, Randomness, ToolCall
-from engine.errors import HoneError, InputError
+from engine.errors import HoneError, InputError, require_text
 from engine.files import atomic
+from engine.runtime import together
 from engine.sandbox.own import own_room
 from engine.store.shelf import Shelf
 from engine.studio import Studio
 
-MAX_AGENTS, MAX_FILES, MAX_MB, MAX_TASK_CHARS = 4, 20_000, 200, 8000
+MAX_AGENTS, MAX_TASK_CHARS = 4, 8000
 TURNS, REPLY_TOKENS = 12, 512
-# Neither copied nor brought back. A changed .git could run a hook on the user's machine.
-LEFT_OUT = {".git", ".hg", ".ds_store", "node_modules", "__pycache__", ".pytest_cache", ".venv", "venv"}
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    """Ordinary files only, and never through a link."""
-    size = count = 0
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name.lower() not in LEFT_OUT)
-        for path in (Path(parent, name) for name in sorted(names) if name.lower() not in LEFT_OUT):
-            if path.is_file() and not path.is_symlink():
-                size, count = size + path.stat().st_size, count + 1
-                if count > MAX_FILES or size > MAX_MB * 2**20:
-                    raise InputError(f"The folder is over the limit of {MAX_FILES:,} files or {MAX_MB} MB.")
-                yield path.relative_to(folder)
 
 
 def _digest(path: Path) -> str:
@@ -62,22 +50,23 @@ def _diff(name: str, old: bytes | None, new: bytes | None) -> str:
     return text or f"--- {ends[0]}\n+++ {ends[1]}\n"
 
 
-def _changes(before: Path, after: Path) -> list[Change]:
-    had, has, changes = set(_files(before)), set() if after.is_symlink() else set(_files(after)), []
-    for name in sorted(name for name in had | has if str(name).isprintable()):
-        old, new = ((side / name).read_bytes() if name in own else None for side, own in ((before, had), (after, has)))
-        if old != new:
-            runs = new is not None and os.access(after / name, os.X_OK)
+def _changes(before: Path, after: Path) -> tuple[list[Change], list[str]]:
+    """With a remark on whatever cannot be brought back."""
+    had, found, changes = set(files_of(before)), {} if after.is_symlink() else dict(entries(after)), []
+    odd = {name for name, ordinary in found.items() if not (ordinary and str(name).isprintable())}
+    for name in sorted((had | found.keys()) - odd):
+        sides = [side / name if name in own else None for side, own in ((before, had), (after, found))]
+        old, new = (path.read_bytes() if path else None for path in sides)
+        ran, runs = (bool(path and path.stat().st_mode & stat.S_IXUSR) for path in sides)
+        if (old, ran) != (new, runs):
+            mode = f"{name} is {'now' if runs else 'no longer'} executable\n" * (ran != runs and new is not None)
+            diff = mode + _diff(str(name), old, new) * (old != new)
             changes.append(
-                Change(
-                    path=str(name),
-                    before=_digest(before / name),
-                    content=new,
-                    executable=runs,
-                    diff=_diff(str(name), old, new),
-                )
+                Change(path=str(name), before=_digest(before / name), content=new, executable=runs, diff=diff)
             )
-    return changes
+    return changes, [
+        f"Left out, as links or odd files: {', '.join(ascii(str(name)) for name in sorted(odd)[:9])}."
+    ] * bool(odd)
 
 
 async def work(
@@ -93,7 +82,8 @@ async def work(
         raise InputError(f"There is no folder {folder}.")
     if not (0 < len(task.strip()) <= MAX_TASK_CHARS and 1 <= count <= MAX_AGENTS):
         raise InputError(f"Give a task of 1 to {MAX_TASK_CHARS:,} characters, to 1 to {MAX_AGENTS} agents.")
-    names = await asyncio.to_thread(lambda: list(_files(folder)))
+    require_text(task)
+    names = await asyncio.to_thread(files_of, folder)
     desk, (_, guides) = await desk_for(studio, model), await asyncio.to_thread(guidance, task)
 
     async def agent(number: int, original: Path) -> Work:
@@ -108,22 +98,20 @@ async def work(
                 desk.context // MAX_AGENTS, REPLY_TOKENS, randomness, None, lambda said, _: watch(number, said)
             ) as policy:
                 try:
-                    await tool_loop(messages, policy, [BASH], run, TURNS)
+                    stop = await tool_loop(messages, policy, [BASH], run, TURNS)
                 except ToolFailure as error:
                     raise HoneError(str(error)) from error
-            changes = await asyncio.to_thread(_changes, original, room.outside("."))
+            try:
+                changes, remarks = await asyncio.to_thread(_changes, original, room.outside("."))
+            except (InputError, OSError) as error:
+                changes, remarks = [], [f"Its changes cannot be brought back. {error}"]
+        remarks += ["It was cut off before it had finished."] * (stop != "answered")
         about = {"model": desk.candidate.name, "folder": str(folder.resolve()), "task": task}
-        return studio.shelves.work.save(Work(messages=messages, changes=changes, **about))  # type: ignore[arg-type]
+        return studio.shelves.work.save(Work(messages=messages, changes=changes, remarks=remarks, **about))  # type: ignore[arg-type]
 
     async with own_room() as kept:  # the folder as it was, since the user may go on editing
         await asyncio.to_thread(_copy, folder, names, original := kept.outside("."))
-        agents = [asyncio.create_task(agent(number, original)) for number in range(count)]
-        try:
-            return await asyncio.gather(*agents)
-        finally:
-            for each in agents:
-                each.cancel()
-            await asyncio.wait(agents)
+        return await together(agent(number, original) for number in range(count))
 
 
 def apply(shelf: Shelf[Work], work_id: int) -> Work:
@@ -134,19 +122,24 @@ def apply(shelf: Shelf[Work], work_id: int) -> Work:
         raise InputError(
             "Those changes have been applied already." if done.applied else f"There is no folder {folder}."
         )
+    going = {folder / change.path for change in done.changes if change.content is None}
     for change in done.changes:
         path = folder / change.path
-        if path.resolve() != path or path.is_dir() or any(parent.is_file() for parent in path.parents):
+        blocking = {other for other in (*path.parents, *path.rglob("*")) if other.is_symlink() or other.is_file()}
+        if path.is_symlink() or (change.content is not None and blocking - going) or path.resolve() != path:
             raise InputError(f"A link, file or folder is in the way of {change.path}, so nothing was applied.")
         if _digest(path) != change.before:
             raise InputError(f"{change.path} has changed since the agent's copy was made, so nothing was applied.")
-    for change in done.changes:
-        if change.content is None:
-            (folder / change.path).unlink()
-            continue
-        mode = (folder / change.path).stat().st_mode if change.before else 0
-        with atomic(folder / change.path) as file:
-            os.fchmod(file.fileno(), mode or os.fstat(file.fileno()).st_mode | 0o111 * change.executable)
-            file.write(change.content)
+    for path in going:
+        path.unlink()
+    for change in (change for change in done.changes if change.content is not None):
+        if (path := folder / change.path).is_dir():  # with nothing left in it but empty folders
+            shutil.rmtree(path)
+        with atomic(path) as file:
+            mode = (path.stat() if change.before else os.fstat(file.fileno())).st_mode
+            if bool(mode & stat.S_IXUSR) != change.executable:
+                mode = mode | (mode & 0o444) >> 2 if change.executable else mode & ~0o111
+            os.fchmod(file.fileno(), mode)
+            file.write(change.content or b"")
     done.applied = True
     return shelf.save(done)

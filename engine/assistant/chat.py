@@ -13,10 +13,10 @@ from engine.assistant.records import Call, Conversation, Meter
 from engine.assistant.tools import Toolkit, enabled_tools
 from engine.candidate import resolve
 from engine.chat.renderer import Renderer
-from engine.envs.loop import ToolFailure, tool_loop
-from engine.envs.protocol import Tool
+from engine.envs.loop import LAST_CALL, ToolFailure, tool_loop
+from engine.envs.protocol import Door, Judge, Policy, Reply, Tool
 from engine.episode import Message, Randomness, Task, ToolCall
-from engine.errors import HoneError, InputError
+from engine.errors import HoneError, InputError, require_text
 from engine.packs.folder import MAX_QUESTION_CHARS
 from engine.planning.preflight import check_machine
 from engine.serve.desk import Desk
@@ -55,7 +55,7 @@ def slash(text: str) -> tuple[str, str]:
 
 def folded(text: str) -> tuple[str, str]:
     """The reasoning, and the reply. Some templates open the tag themselves."""
-    found = re.match(r"\s*<think>(.*?)(?:</think>|\Z)|(.*?)</think>", text, re.DOTALL)
+    found = re.match(r"\s*<think>(.*?)(?:</think>|\Z)|(.*?)\n</think>\n", text, re.DOTALL)
     return ((found[1] or found[2] or "").strip(), text[found.end() :].strip()) if found else ("", text)
 
 
@@ -81,6 +81,7 @@ async def say(
         raise InputError(
             "Write /use TOOL and then a request." if command else f"Write 1 to {MAX_QUESTION_CHARS:,} characters."
         )
+    require_text(text)
     turn = Turn(studio, await desk_for(studio, conversation.model), conversation.messages, text, manner, watch)
     conversation.model = turn.desk.candidate.name
     try:
@@ -91,11 +92,31 @@ async def say(
                 await turn.with_tools(kit, tool)
     finally:
         if any(message.size for message in turn.said[1:]):
-            conversation.messages, conversation.meter = [*conversation.messages, *turn.said], turn.meter
+            stored = studio.shelves.chats.all(id=conversation.id)  # another turn may have ended meanwhile
+            said = [message for message in turn.said if message != Message("user", LAST_CALL)]
+            conversation.id = conversation.id if stored else 0
+            conversation.messages, conversation.meter = (
+                [*(stored[0] if stored else conversation).messages, *said],
+                turn.meter,
+            )
             studio.shelves.chats.save(conversation)
     if not any(message.size for message in turn.said[1:]):
         raise HoneError("The model ended its reply without writing anything. Try again, or in other words.")
     return conversation
+
+
+@dataclass
+class Prompted:
+    """Makes one call, and then answers in words."""
+
+    call: ToolCall | None
+    policy: Policy
+    judge: Judge | None = None
+    door: Door | None = None
+
+    async def reply(self, messages: Sequence[Message], _: Sequence[Tool]) -> Reply:
+        call, self.call = self.call, None
+        return Reply(Message("assistant", calls=(call,))) if call else await self.policy.reply(messages, ())
 
 
 class Turn:
@@ -114,31 +135,33 @@ class Turn:
         if not self.desk.candidate.pack or not self.desk.candidate.pack.corpus:  # a search starts from the question
             task = replace(task, messages=tuple(await self._fitted([], env.tools)))
         opening, limit = env.opening(task), self.desk.candidate.config.episode.max_new_tokens
+        limit = min(limit, self.manner.max_tokens)
         await self._fitted(opening, env.tools, whole=True)
-        async with self._policy(len(opening), limit, Randomness(0.0)) as policy:
-            episode = await env.run(task, policy)
-        self.said[1:] = episode.messages[len(opening) :]
+        try:
+            async with self._policy(len(opening), limit, Randomness(0.0)) as policy:
+                episode = await env.run(task, policy)
+            self.said[1:], self.meter.cut_off = episode.messages[len(opening) :], episode.stop != "answered"
+        finally:
+            results = (message.content for message in self.said if message.role == "tool")
+            for call in (call for message in self.said for call in message.calls):
+                entry = Call(by="chat", tool=call.name, arguments=call.arguments, result=next(results, ""))
+                self.studio.shelves.calls.save(entry)
         if episode.failure:
             raise HoneError(episode.failure)
-        results = (message.content for message in self.said if message.role == "tool")
-        for call in (call for message in self.said for call in message.calls):
-            self.studio.shelves.calls.save(
-                Call(by="chat", tool=call.name, arguments=call.arguments, result=next(results, ""))
-            )
 
     async def with_tools(self, kit: Toolkit, wanted: str) -> None:
         self.meter.skills, guides = await asyncio.to_thread(guidance, self.said[0].content)
         messages = await self._fitted([Message("system", "\n\n".join(guides))] * bool(guides), kit.tools)
         start = len(messages)
+        call = await self._call_to(kit, wanted) if wanted else None
         try:
-            if wanted:
-                call = await self._call_to(kit, wanted)
-                messages += [Message("assistant", calls=(call,)), Message("tool", await kit.run(call))]
             async with self._policy(start, self.manner.max_tokens, RANDOMNESS) as policy:
-                await tool_loop(messages, policy, kit.tools, kit.run, TOOL_TURNS)
+                stop = await tool_loop(
+                    messages, Prompted(call, policy) if call else policy, kit.tools, kit.run, TOOL_TURNS
+                )
         except ToolFailure as error:
             raise HoneError(str(error)) from error
-        self.said[1:] = messages[start:]
+        self.said[1:], self.meter.cut_off = messages[start:], stop != "answered"
 
     async def _call_to(self, kit: Toolkit, name: str) -> ToolCall:
         """A small model seldom calls a tool unprompted. Here the user picks it, and the model fills in its form."""

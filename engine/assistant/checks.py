@@ -1,24 +1,32 @@
 """What an answer must pass. The checks are fixed before the first try, and the model is not shown them."""
 
 import ast
+import builtins
 import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from engine.assistant import browser
+from engine.assistant.folders import files_of
 from engine.envs.answers import fenced
-from engine.errors import InputError
+from engine.errors import HoneError, InputError
 from engine.making.forms import Fill, form, shots, text
 from engine.packs.pack import is_file_name
 from engine.sandbox.code import Tests, run_tests
 from engine.sandbox.own import own_room
-from engine.sandbox.room import Command
+from engine.sandbox.room import Command, Ran
 
 PAGE = re.compile(r"\b(html|web ?(page|site)|(landing|home) page)\b", re.IGNORECASE)
-COMMAND_SECONDS, MAX_NAMED_MB = 60, 1
+CODE = re.compile(r"\b(python|function|def|class|assert|pytest)\b|\.py\b", re.IGNORECASE)
+MAIN = re.compile(r"(?m)^if __name__ *== *.__main__. *:(?![\s\S]*(unittest|pytest)\.main)")
+# What a check says when it is the check that is missing something, and not the answer.
+BROKEN = re.compile(
+    r".*(command not found|can't open file|No such file or directory|directory not found|No module named).*"
+)
+COMMAND_SECONDS, MAX_NAMED_MB = 60, 20
 WRITTEN = "The model wrote its own tests, before its first try. They may be wrong, so passing them proves little."
 EXAMPLES = [
     ("Write a function double(n) that returns twice n.", {"call": "double(4)", "result": "8"}),
@@ -63,6 +71,8 @@ class Checks:
 
     async def run(self, reply: str) -> Checked:
         answer, screenshot = fenced(reply).strip() + "\n", b""
+        if not answer.strip() or (self.render and not re.search(r"<[a-zA-Z]", answer)):
+            return Checked(False, "The reply holds no page." if answer.strip() else "The reply is empty.", answer)
         if self.tests:
             passed, reason = await run_tests({"solution.py": answer}, Tests(self.tests, ["solution"]))
             if not passed:
@@ -72,30 +82,31 @@ class Checks:
             if rendered.problems:
                 return Checked(False, " ".join(rendered.problems), answer, rendered.screenshot)
             screenshot = rendered.screenshot
-        problem = await self._command_problem(answer) if self.command else ""
+        problem = _problem(await self.run_command(answer)) if self.command else ""
         return Checked(not problem, problem or "Every check passed.", answer, screenshot)
 
-    async def _command_problem(self, answer: str) -> str:
+    async def run_command(self, answer: str) -> Ran:
         async with own_room() as room:
             for name, data in (self.named | {self.file: answer.encode()}).items():
                 room.outside(name).parent.mkdir(parents=True, exist_ok=True)
                 room.outside(name).write_bytes(data)
                 room.outside(name).chmod(0o755)
-            ran = await room.run(
-                Command(self.command, COMMAND_SECONDS, {"HONE_ANSWER": self.file}, given=answer.encode())
-            )
-        said = " ".join(ran.output.strip().splitlines()[-1:])[:300]
-        if ran.status == 127 and "not found" in said and said.startswith("/bin/bash"):
-            raise InputError(f"The check cannot run in the sandbox. {said}")
-        return (
-            f"The check {ran.excess}."
-            if ran.excess
-            else f"The check exited with {ran.status}. {said}".strip() * bool(ran.status)
-        )
+            given = {"HONE_ANSWER": self.file, "PYTHONPATH": "."}
+            return await room.run(Command(self.command, COMMAND_SECONDS, given, given=answer.encode()))
+
+
+def _problem(ran: Ran) -> str:
+    said = " ".join(ran.output.strip().splitlines()[-1:])[:300]
+    return (
+        f"The check {ran.excess}."
+        if ran.excess
+        else f"The check exited with {ran.status}. {said}".strip() * bool(ran.status)
+    )
 
 
 async def fix_checks(request: str, command: str, tests: str, required: Sequence[str], file: str, fill: Fill) -> Checks:
-    page = bool(required) or file.endswith(".html") or (not (tests or file) and bool(PAGE.search(request)))
+    guessed = not (tests or file or CODE.search(f"{request} {command}")) and PAGE.search(request)
+    page = bool(required or file.endswith(".html") or guessed)
     if not is_file_name(file := file or ("index.html" if page else "solution.py")):
         raise InputError(f"“{file}” cannot name the answer's file. Give a name such as solution.py.")
     command, named = _with_files(command, file)
@@ -108,29 +119,59 @@ async def fix_checks(request: str, command: str, tests: str, required: Sequence[
         limits.append("The tests are the request's own assertions, so the model has seen them.")
     if not (command or tests or page):
         tests, limits = await _written_tests(request, fill), [WRITTEN]
+    checks = Checks(file, command, MAIN.sub("if True:", tests), render, tuple(required), named)
+    if checks.tests:
+        await _try_tests(checks.tests)
+    return replace(checks, limits=(*limits, *(await _try_command(checks) if command else ())))
+
+
+async def _try_tests(tests: str) -> None:
+    """On an answer that has every name and does nothing. A fault of the tests must never be held against the model."""
     try:
-        ast.parse(tests)
+        nodes = list(ast.walk(ast.parse(tests)))
     except (SyntaxError, ValueError) as error:
         raise InputError(f"The tests are not valid Python: {error}.") from None
-    return Checks(file, command, tests, render, tuple(required), named, tuple(limits))
+    names = {getattr(node, part) for node in nodes for part in ("id", "attr", "name") if getattr(node, part, None)}
+    usable = sorted(name for name in names - set(dir(builtins)) if name.isidentifier() and not name.startswith("__"))
+    idle = "".join(f"def {name}(*_, **__): return object()\n" for name in usable)
+    try:
+        passed, reason = await run_tests({"solution.py": idle}, Tests(tests, ["solution"]))
+    except HoneError as error:
+        raise InputError(f"The tests cannot be used: {str(error).rstrip('.')}.") from None
+    if passed:
+        raise InputError("The tests pass even on an answer that does nothing. Give them an assertion that runs.")
+    if "No module named" in reason:
+        raise InputError(f"The tests can import only `solution` and the standard library. {reason}")
+
+
+async def _try_command(checks: Checks) -> list[str]:
+    """On an empty answer. Gives what that shows of its limits."""
+    ran = await checks.run_command("")
+    if ran.status and (broken := BROKEN.search(ran.output)):
+        has = ", ".join([checks.file, *list(checks.named)[:8]])
+        raise InputError(f"The check cannot run in the sandbox, which holds only {has}. {broken[0].strip()[:200]}")
+    return [] if ran.status else ["The command passes even on an empty file, so passing it proves little."]
 
 
 def _with_files(command: str, answer: str) -> tuple[str, dict[str, bytes]]:
     """The sandbox holds none of the user's files but those that the command names, which are put beside the answer."""
     try:
-        words = shlex.split(command)
+        (lexer := shlex.shlex(command, posix=True, punctuation_chars=True)).whitespace_split = True
+        words = list(dict.fromkeys(lexer))
     except ValueError as error:
         raise InputError(f"The check cannot be read as a command: {str(error).lower()}.") from None
-    named = {}
-    for word in dict.fromkeys(words):
-        with suppress(OSError, ValueError, RuntimeError):
+    named: dict[str, bytes] = {}
+    for word in filter(None, [*words, *(f"{word}.py" for word in words if word.isidentifier())]):
+        with suppress(OSError, RuntimeError):
             path = Path(word).expanduser()
-            program = path.is_absolute() and path.parent.name in ("bin", "sbin")
-            if word != answer and not program and path.is_file() and path.stat().st_size <= MAX_NAMED_MB * 2**20:
-                inside = not path.is_absolute() and ".." not in path.parts
-                named[word if inside else path.name] = path.read_bytes()
+            inside = not path.is_absolute() and ".." not in path.parts
+            program = not inside and path.parent.name in ("bin", "sbin")
+            if inside and path.is_dir():
+                named |= {str(path / name): (path / name).read_bytes() for name in files_of(path)}
+            elif path.is_file() and not program and path.stat().st_size <= MAX_NAMED_MB * 2**20:
+                named[str(path) if inside else path.name] = path.read_bytes()
                 command = command if inside else command.replace(word, f"./{path.name}")
-    return command, named
+    return command, {name: data for name, data in named.items() if name != answer}
 
 
 async def _written_tests(request: str, fill: Fill) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from engine.episode import SPLITS, Message, Split, Task
-from engine.errors import InputError
+from engine.errors import InputError, require_text
 from engine.making.draft import Draft, folder_for, save
 from engine.packs.folder import read_pack
 from engine.packs.grader import Grader
@@ -22,6 +22,7 @@ def save_correction(messages: Sequence[Message], reply: str, name: str = USUAL_P
     asked = [at for at, message in enumerate(talk) if message.role == "user"]
     if not (asked and reply.strip()):
         raise InputError("A correction needs a question, and the reply that it should have had.")
+    require_text(reply)
     if (folder := folder_for(name, replacing=True)).exists():
         draft = Draft.of(read_pack(folder))
     else:

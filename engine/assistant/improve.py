@@ -21,10 +21,11 @@ from engine.assistant.sources import Source, read_folder
 from engine.assistant.units import Unit
 from engine.authoring import author
 from engine.episode import Episode, Message, Outcome, Randomness, Task
-from engine.errors import InputError, describe
+from engine.errors import InputError, describe, require_text
 from engine.packs.pack import Document
 from engine.packs.search import Index
 from engine.paths import data_dir
+from engine.runtime import together
 from engine.sandbox.code import require_sandbox
 from engine.serve.desk import Desk, open_desk
 from engine.studio import Studio
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 Heard = Callable[[Improvement], None]
 
-MAX_REQUEST_CHARS = 8000
+MAX_REQUEST_CHARS, MAX_BUDGET = 8000, 86_400
 TEMPERATURE, CONTROL_TRIES = 0.7, 16
 RETRIEVED, LEAST_UNITS, MOST_UNITS = 2, 8, 32
 INSTRUCTIONS = "Reply with only the code, in one code block."
@@ -71,8 +72,9 @@ async def improve(studio: Studio, model: str, wish: Wish, heard: Heard = lambda 
         raise InputError(f"Write a request of 1 to {MAX_REQUEST_CHARS:,} characters.")
     if wish.folder and not wish.folder.is_dir():
         raise InputError(f"There is no folder {wish.folder}.")
-    if not (wish.budget > 0 and 1 <= wish.tries <= 64):
-        raise InputError("The budget must be above 0 seconds, and the tries from 1 to 64.")
+    if not (0 < wish.budget <= MAX_BUDGET and 1 <= wish.tries <= 64 and wish.max_tokens >= 0):
+        raise InputError(f"The budget must be above 0 and up to {MAX_BUDGET:,} seconds, and the tries from 1 to 64.")
+    require_text(wish.request, wish.check, wish.tests, wish.file, *wish.required)
     await asyncio.to_thread(require_sandbox)
     began, desk = time.monotonic(), await desk_for(studio, model)
     fill, _ = await author(studio, desk.candidate.name)
@@ -104,7 +106,9 @@ class Loop:
         self.save()
 
     async def run(self) -> None:
-        self.decide(f"The checks are fixed. The model gets {self.wish.tries} tries unaided.")
+        kinds = {"the command": self.checks.command, "the tests": self.checks.tests, "a render": self.checks.render}
+        fixed = " and ".join(name for name, used in kinds.items() if used)
+        self.decide(f"The answer is {self.checks.file}, checked by {fixed}. Unaided tries: {self.wish.tries}.")
         if any(attempt.passed for attempt in await self.attempt("unaided", self.desk)):
             self.record.verdict = "passed-unaided"
             return self.decide("It passed unaided, so there is nothing to learn.")
@@ -115,7 +119,9 @@ class Loop:
             async with asyncio.timeout(self.wish.budget):
                 accepted = await self.aided(await self.gather(), self.wish.method)
         except TimeoutError:
-            accepted = False
+            accepted = self.wish.method != "adapter" and any(
+                a.passed for a in self.record.attempts if a.kind == "retrieval"
+            )
             self.decide(f"The budget of {self.wish.budget:g} s ran out.")
         self.record.verdict = "accepted" if accepted else "rejected"
         return None
@@ -211,23 +217,27 @@ class Loop:
             if said[-1].content.count("```") > 1 and "<think>" not in said[-1].content.rpartition("</think>")[2]:
                 request.finish = "stop"
 
-        async def one(seed: int) -> tuple[Attempt, str]:
+        async def one(seed: int) -> Attempt:
             async with desk.policy(
                 length, limit, Randomness(TEMPERATURE * bool(seed)), seed, stop_after_code
             ) as policy:
                 reply = folded((await policy.reply(messages, ())).message.content)[1]
             found = await self.checks.run(reply)
             about = {"passed": found.passed, "reason": found.reason, "screenshot": found.screenshot, "control": control}
-            return Attempt.model_validate(
-                {"kind": kind, "reply": reply, "sha256": digest(reply), **about}
-            ), found.answer
+            attempt = Attempt.model_validate({"kind": kind, "reply": reply, "sha256": digest(reply), **about})
+            self.record.attempts.append(attempt)  # at once, since the budget may end before the others do
+            if found.passed and not self.record.answer:
+                self.record.answer = found.answer
+                self.record.authorship = [
+                    Authorship(field=self.checks.file, author="model", sha256=digest(found.answer))
+                ]
+            return attempt
 
-        seeds = range(100, 100 + CONTROL_TRIES) if control else range(self.wish.tries)
-        tried = await asyncio.gather(*map(one, seeds))
-        self.record.attempts += (attempts := [attempt for attempt, _ in tried])
-        for answer in [answer for attempt, answer in tried if attempt.passed and not self.record.answer][:1]:
-            self.record.answer = answer
-            self.record.authorship = [Authorship(field=self.checks.file, author="model", sha256=digest(answer))]
+        seeds, before = (
+            range(100, 100 + CONTROL_TRIES) if control else range(self.wish.tries),
+            len(self.record.attempts),
+        )
+        self.record.attempts[before:] = attempts = await together(map(one, seeds))
         self.save()
         return attempts
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.assistant.gathering import web_pages
 from engine.authoring import Progress, author
-from engine.errors import InputError
+from engine.errors import InputError, require_text
 from engine.making import questions
 from engine.making.documents import page_passages, read_documents
 from engine.making.draft import Draft, Skipped, free_name, name_from
@@ -31,6 +31,7 @@ async def propose(
 ) -> Draft:
     if not 0 < len(question.strip()) <= MAX_QUESTION_CHARS:
         raise InputError(f"Ask a question of 1 to {MAX_QUESTION_CHARS:,} characters.")
+    require_text(question)
     if not (folder or urls or search):
         raise InputError("Say where to look: in a folder, at some addresses, or by searching the web.")
     corpus, skipped = await asyncio.to_thread(read_documents, folder) if folder else (list[Document](), list[Skipped]())

@@ -10,7 +10,7 @@ from engine.store.shelf import Shelf
 
 SIMILAR, RECALLED, NEWEST = 0.5, 2, 2000
 FILLER = set(terms(["write make create python function return returns give gives"])[0])
-# What to do about each kind of failure. The check's own line is left out, or the note would give its answer away.
+# What to do about each kind of failure. The check's own words are left out, or the note would give its answer away.
 REPAIRS = [
     (r"NameError: name '(\w+)'|does not define (\w+)", "Define or import {}, with exactly that name."),
     (r"No module named '([\w.]+)'", "Do not import {}, which is not installed."),
@@ -22,12 +22,15 @@ REPAIRS = [
 ]
 
 
-def repair_for(reason: str) -> str:
+def repair_for(reason: str, page: bool) -> str:
     reason = reason.partition(" at `")[0]
     for pattern, repair in REPAIRS:
         if found := re.search(pattern, reason):
             return repair.format(next(filter(None, found.groups()), ""))
-    return f"Avoid what went wrong before: {reason[:160].rstrip('.')}."
+    if page:  # the browser's words, which hold no answer
+        return f"Avoid what went wrong before: {reason[:160].rstrip('.')}."
+    raised = re.search(r"\b[A-Z]\w+Error\b", reason)
+    return f"An earlier answer {f'raised {raised[0]}' if raised else 'failed its check'}. Do exactly what is asked."
 
 
 def _words(request: str) -> set[str]:
@@ -36,7 +39,10 @@ def _words(request: str) -> set[str]:
 
 def remember(notes: Shelf[Note], request: str, failures: Sequence[Attempt]) -> Note:
     """The commonest failure, once for each request."""
-    text = Counter(repair_for(attempt.reason) for attempt in failures).most_common(1)[0][0]
+    text = Counter(
+        repair_for(attempt.reason, bool(attempt.screenshot) and not attempt.reason.startswith("The check"))
+        for attempt in failures
+    ).most_common(1)[0][0]
     known = (note for note in notes.all(NEWEST) if (note.request, note.text) == (request, text))
     return next(known, None) or notes.save(Note(request=request, text=text))
 

@@ -24,11 +24,13 @@ class Meter(Part):
     tokens_per_second: float = 0  # from the first token on
     left_out: int = 0  # early messages that no longer fitted
     skills: list[str] = []
+    cut_off: bool = False  # by its limit of tokens or turns
 
     def __str__(self) -> str:
         parts = [f"{self.tokens:,} of {self.context:,} tokens"]
         parts += [f"{self.tokens_per_second:.1f} tokens a second"] * bool(self.tokens_per_second)
         parts += [f"the first {self.left_out} messages no longer fit"] * bool(self.left_out)
+        parts += ["the reply was cut off"] * self.cut_off
         return " · ".join(parts + [f"skills: {', '.join(self.skills)}"] * bool(self.skills))
 
 
@@ -128,6 +130,7 @@ class Work(Record):
     task: str
     messages: list[Message] = []
     changes: list[Change] = []
+    remarks: list[str] = []  # what the diff does not show
     applied: bool = False
 
     @property

@@ -8,7 +8,7 @@ from engine.assistant.records import Attempt, Authorship, Improvement
 from engine.assistant.scenes import compose
 from engine.assistant.three import library_is_cached
 from engine.authoring import author
-from engine.errors import InputError
+from engine.errors import InputError, require_text
 from engine.studio import Studio
 
 DOWNLOAD = "The first scene downloads Three.js, about 0.7 MB."
@@ -25,6 +25,7 @@ async def scene(
 ) -> Improvement:
     if not (may_download or library_is_cached()):
         raise InputError(f"{DOWNLOAD} Allow that first.")
+    require_text(request)
     began, (fill, writer) = time.monotonic(), await author(studio, model)
     made = await compose(fill, request, tries, progress)
     record = Improvement(request=request, model=writer, scene=True, checks=CHECKS, file="scene.html", answer=made.html)

@@ -61,6 +61,12 @@ def switch(name: str, enabled: bool) -> None:
     change_settings(tools=[other for other in load_settings().tools if other != name] + [name] * enabled)
 
 
+def set_search_engine(url: str) -> None:
+    if url.strip() and not re.fullmatch(r"https?://[^\s/]+\S*", url.strip()):
+        raise InputError("A search engine's address starts with https://. Leave it empty for Wikipedia.")
+    change_settings(search_engine=url.strip())
+
+
 def add_server(name: str, command: str) -> None:
     """It starts off. It runs as the user, outside the sandbox."""
     if not re.fullmatch(r"\w[\w-]{0,39}", name, re.ASCII) or not command.strip():

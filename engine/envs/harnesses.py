@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from engine.config import EpisodeConfig
 from engine.envs.protocol import Entrance
 from engine.errors import InputError
 from engine.harbor import program
@@ -25,6 +26,7 @@ class Harness:
     tokens: int = 0  # of its own prompt, roughly
     shell: tuple[str, str] | None = None  # the tool and argument that run a command, for demonstrations
     finish: str = ""  # a command that tells it the work is done, if a reply without a call does not
+    files: Sequence[str] = ()  # that it needs, besides its program
 
 
 CODEX_SERVER = 'model_providers.hone={name="Hone",base_url="{url}/v1",env_key="OPENAI_API_KEY",wire_api="responses"}'
@@ -61,7 +63,7 @@ BUILT_IN = [
 NAMES = [SHELL, *(harness.name for harness in BUILT_IN)]
 
 
-def harness_named(text: str) -> Harness | None:
+def harness_named(text: str, files: Sequence[str] = ()) -> Harness | None:
     """None for Hone's own shell agent. What is no harness's name is a command."""
     if text == SHELL:
         return None
@@ -69,7 +71,7 @@ def harness_named(text: str) -> Harness | None:
         words = [] if text.startswith(HARBOR) else shlex.split(text)
     except ValueError as error:
         raise InputError(f"“{text}” cannot be read as a command: {str(error).lower()}.") from None
-    return next((harness for harness in BUILT_IN if harness.name == text), Harness(text, words))
+    return next((harness for harness in BUILT_IN if harness.name == text), Harness(text, words, files=files))
 
 
 def settled(text: str, base: Path) -> str:
@@ -79,6 +81,11 @@ def settled(text: str, base: Path) -> str:
     first, *rest = (str(Path(word).expanduser()) if word.startswith("~/") else word for word in harness.words or [text])
     words = [os.path.abspath(base / word) if os.path.isfile(base / word) else word for word in (first, *rest)]  # noqa: PTH100, PTH113
     return shlex.join([words[0] if "/" in first else first, *words[1:]])
+
+
+def settled_episode(config: EpisodeConfig) -> EpisodeConfig:
+    files = [str(Path(name).expanduser().absolute()) for name in config.harness_files]
+    return config.model_copy(update={"harness": settled(config.harness, Path()), "harness_files": tuple(files)})
 
 
 def installed(harness: Harness) -> tuple[str, list[Path]]:
@@ -92,17 +99,29 @@ def installed(harness: Harness) -> tuple[str, list[Path]]:
         raise InputError(f"The harness {harness.name} is not installed. {remedy}")
     path = Path(found).absolute()
     path = path if (path.parents[1] / "pyvenv.cfg").exists() else path.resolve()  # an environment's python is a link
-    named = [Path(word) for word in harness.words[1:] if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
-    return str(path), [*_needs(path), *named]
+    return str(path), [*_needs(path), *own_files(harness)]
+
+
+def own_files(harness: Harness) -> list[Path]:
+    """Those that its command names, and those of episode.harness_files."""
+    for missing in (name for name in harness.files if not Path(name).exists()):
+        raise InputError(f"episode.harness_files names {missing}, which is not there.")
+    named = [word for word in harness.words[1:] if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
+    return list(map(Path, [*named, *harness.files]))
 
 
 def _needs(path: Path) -> list[Path]:
     if (settings := path.parents[1] / "pyvenv.cfg").exists():
         homes = re.findall(r"(?m)^home = (.*)/bin$", settings.read_text(encoding="utf-8"))
-        return [settings.parent, (settings.parent / "bin" / "python").resolve().parents[1], *map(Path, homes)]
+        bases = {(settings.parent / "bin" / "python").resolve().parents[1], *map(Path, homes)}
+        # Only the parts of a Python, since an environment may have been made in a project's own folder.
+        parts = [base / part for base in (settings.parent, *bases) for part in ("bin", "lib", "Python", "Resources")]
+        return [settings, *filter(Path.exists, parts)]
     if packages := [parent for parent in path.parents if parent.name == "node_modules"]:
         return [packages[-1], *(Path(node).resolve() for node in [find_program("node")] if node)]
-    return [path.parents[1] if path.name.startswith("python") else path]
+    if re.fullmatch(r"python[\d.]*", path.name) and (libraries := list(path.parents[1].glob("lib/*python3*"))):
+        return [path, *libraries]
+    return [path]
 
 
 async def launch(harness: Harness, room: Room, here: bool, instruction: str, entrance: Entrance, user: str) -> Ran:
@@ -118,6 +137,8 @@ async def launch(harness: Harness, room: Room, here: bool, instruction: str, ent
         from engine.harbor.bridge import harbor_agent
 
         return await harbor_agent(harness.name.removeprefix(HARBOR), room, command, instruction, url)
+    for path in () if here else own_files(harness):
+        await room.put([path], shlex.quote(str(path if path.is_dir() else path.parent)))
     first, programs = installed(harness) if here else (harness.words[0], [])
     words = [word.replace("{url}", url).replace("{instruction}", instruction) for word in harness.words[1:]]
     node = "".join(f'PATH={shlex.quote(str(path.parent))}:"$PATH" ' for path in programs if path.name == "node")

@@ -41,7 +41,7 @@ class Terminal:
     interactive = True
 
     def __init__(self, pack: Pack, config: EpisodeConfig) -> None:
-        self.pack, self.config, self.harness = pack, config, harness_named(config.harness)
+        self.pack, self.config, self.harness = pack, config, harness_named(config.harness, config.harness_files)
         self.tools, self.turns = (BASH,), config.max_turns or pack.info.turns
         self.system = Message("system", pack.info.instructions or INSTRUCTIONS)
         self._placed: dict[str, tuple[HarborTask, str]] = {}
@@ -110,7 +110,8 @@ class Terminal:
         ):
             for step in found.steps:
                 await _set_up(room, step)
-                await act(room, step, runtime)
+                async with nullcontext() if found.serves else room.leaving_nothing_running():
+                    await act(room, step, runtime)
                 verdicts.append(verdict := await verify(room, step))
                 if any(verdict.rewards.get(name, verdict.reward) < least for name, least in step.least.items()):
                     break
@@ -141,6 +142,10 @@ class Terminal:
             raise HoneError(f"The harness never got a reply from the model. {entrance.problem or said}")
         played.messages += entrance.messages
         played.notes += entrance.notes
+        if ran and ran.status:
+            played.notes.append(
+                f"The harness {ran.excess or f'exited with {ran.status}'}: {' '.join(ran.output[-200:].split())}"
+            )
         played.stop = entrance.stop
         return None
 

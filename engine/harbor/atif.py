@@ -38,7 +38,7 @@ def trajectory(run_id: str, model: str, harness: str, trace: Trace) -> Json:
     where, episode = trace
     metrics, steps = _metrics(episode), list[Json]()
     replies = sum(message.role == "assistant" for message in episode.messages)
-    matched = not episode.notes and len(metrics) <= replies
+    matched = not any(note.startswith("Request") for note in episode.notes) and len(metrics) <= replies
     pending = [None] * (replies - len(metrics)) + metrics if matched else []  # an imported conversation's came first
     for message in episode.messages:
         if message.role == "tool" and steps and steps[-1]["source"] == "agent":
@@ -78,8 +78,10 @@ def trajectories(store: Store, run_id: str, traces: Iterable[Trace]) -> Iterator
 
 def export_atif(store: Store, wanted: Filter, folder: Path, limit: int | None = None) -> int:
     """A file for each episode. Gives their number."""
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Name a folder, since each episode is a file of its own.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}, for a file for each episode: {error.strerror}.") from None
     count = 0
     for count, one in enumerate(trajectories(store, wanted.run_id, islice(store.traces.each(wanted), limit)), 1):  # noqa: B007
         with atomic(folder / f"{one['session_id']}.json") as file:

@@ -45,7 +45,9 @@ def row_of(task: HarborTask, task_id: str, commit: str = "", origin: str = "") -
 def _script(solution: Path | None) -> str:
     if not solution or [path.name for path in solution.iterdir() if path.name not in CLUTTER] != ["solve.sh"]:
         return ""
-    script = re.sub(r"\A(#.*\n|\n)+", "", text_of(solution / "solve.sh")).strip()
+    if re.match(r"#!(?!.*\b(ba)?sh\b)", text := text_of(solution / "solve.sh")):
+        return ""
+    script = re.sub(r"\A(#.*\n|\n)+", "", text).strip()
     return script if len(script) <= MAX_DEMONSTRATION_CHARS else ""
 
 

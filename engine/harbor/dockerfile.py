@@ -11,6 +11,8 @@ from engine.errors import InputError
 from engine.harbor.task import text_of
 
 IDLE = ("CMD", "LABEL", "MAINTAINER", "EXPOSE")  # no effect on a command that is run in the container
+# Images that hold a shell and perhaps Python, which is what the sandbox has.
+PLAIN = re.compile(r"(--platform=\S+ +)?(\S*/)?(debian|ubuntu|alpine|busybox|bash|python)\b(?!\S*/)", re.IGNORECASE)
 SYSTEM = re.compile(r"/(usr|bin|sbin|lib|lib64|etc|dev|proc)(/|$)")
 
 
@@ -31,7 +33,7 @@ def read_layout(context: Path) -> Layout:
     text = re.sub(r"\\[ \t]*\n", " ", re.sub(r"(?m)^[ \t]*#.*\n?", "", text_of(context / "Dockerfile")))
     for line in filter(str.strip, text.splitlines()):
         verb, rest = [*line.split(None, 1), ""][:2]
-        if (verb := verb.upper()) in IDLE or (verb == "FROM" and (stages := stages + 1) == 1):
+        if (verb := verb.upper()) in IDLE or (verb == "FROM" and PLAIN.match(rest) and (stages := stages + 1) == 1):
             continue
         try:
             words = [str(word) for word in json.loads(rest)] if rest.startswith("[") else shlex.split(rest)
@@ -64,5 +66,5 @@ def _copies(context: Path, layout: Layout, patterns: list[str], target: str) -> 
             raise InputError(f"its Dockerfile copies {pattern}, which is missing")
         sources += found
     made = [layout.workdir, *(to if source.is_dir() else posixpath.dirname(to) for source, to in layout.copies)]
-    into = target.endswith(("/", ".")) or len(sources) > 1 or place in ("/tmp", *made)
+    into = target.endswith(("/", ".")) or len(sources) > 1 or place in ("/tmp", "/root", "/home", "/opt", "/srv", *made)
     return [(path, posixpath.join(place, path.name) if into and path.is_file() else place) for path in sources]

@@ -19,6 +19,7 @@ DOWNLOADS = re.compile(
     COMMAND + r"(apt(?:-get)? (?:-\S+ )*(?:update|install)|(?:pip3?|uv pip|npm) install(?! --no-index)|uvx|"
     r"(?:curl|wget|git clone) .*https://)"
 )
+TOPS = ("app", "logs", "tests", "solution", "tmp", "root", "home", "etc", "opt", "var", "output")
 ALLOW = "Set episode.network=true to allow that"
 
 
@@ -72,18 +73,18 @@ def _beyond_sandbox(task: HarborTask) -> str:
         layout = read_layout(task.folder / "environment")
     except InputError as error:
         return str(error)
-    if DOWNLOADS.search(task.scripts):
-        return "it downloads"
-    workdir = task.settings.environment.workdir or layout.workdir
-    tops = {
-        "app",
-        "logs",
-        "tests",
-        "solution",
-        *(path.split("/")[1] for path in (workdir, *dict(layout.copies).values()) if "/" in path),
+    place = task.settings.environment
+    needs = {
+        "it runs in a prebuilt image": place.docker_image,
+        "it downloads": DOWNLOADS.search(task.scripts),
+        "it leaves a service running": task.serves,
     }
-    absolute = re.search(rf"(?<![\w.}}$/~-])/({'|'.join(map(re.escape, filter(None, tops)))})\b", task.scripts)
-    return f"it uses the absolute path {absolute[0]}, and macOS cannot provide one" if ON_MAC and absolute else ""
+    paths = [place.workdir or layout.workdir, *(target for _, target in layout.copies)]
+    tops = {*TOPS, *(re.escape(path.strip("/").partition("/")[0]) for path in paths)} - {""}
+    said = "\n".join([task.scripts.replace('"$HONE_ROOT"', "$HONE_ROOT"), *(step.instruction for step in task.steps)])
+    if ON_MAC and (absolute := re.search(rf"(?<![\w.}}$/~)-])(?<!\)\")/({'|'.join(tops)})\b", said)):
+        return f"it uses the absolute path {absolute[0]}, and macOS cannot provide one"
+    return next((need for need, has in needs.items() if has), "")
 
 
 def open_room(task: HarborTask, digest: str, runtime: str, config: EpisodeConfig) -> AbstractAsyncContextManager[Room]:

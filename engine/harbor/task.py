@@ -4,6 +4,7 @@ import hashlib
 import re
 import tomllib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from engine.errors import InputError
 MAX_MB, MAX_FILES = 2048, 50_000
 CANARY_LINES = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))+", re.IGNORECASE)
 CANARY = re.compile(r"canary[ -]?(guid|string)|never appear in training", re.IGNORECASE)
+SERVICE = re.compile(r"(?m)(?<![&>|])&[ \t]*$|^\s*(nohup|setsid|service|systemctl|nginx)\b|--daemon")
 CLUTTER = (".DS_Store", ".git", "__pycache__")
 
 
@@ -96,12 +98,18 @@ class HarborTask:
     steps: list[Step]
     canary: bool  # it asks not to be trained on
 
-    @property
+    @cached_property
     def scripts(self) -> str:
-        """All that says what the task needs."""
-        folders = [folder for step in self.steps for folder in (*step.tests, step.solution, step.files) if folder]
-        paths = [path for folder in folders for path in folder.iterdir() if path.suffix in (".sh", ".py")]
-        return "\n".join([*(step.instruction for step in self.steps), *map(text_of, paths)])
+        """Its tests, solutions and set-up, which say what it needs."""
+        folders = {folder for step in self.steps for folder in (*step.tests, step.solution, step.files) if folder}
+        paths = [path for folder in folders for path in folder.rglob("*") if path.suffix in (".sh", ".py")]
+        return "\n".join(text_of(path) for path in sorted(paths) if path.is_file())
+
+    @property
+    def serves(self) -> bool:
+        """Its reference solution leaves something running, for the tests to talk to."""
+        solutions = [text_of(step.solution / "solve.sh") for step in self.steps if step.solution]
+        return any(SERVICE.search(text) and not re.search(r"(?m)^\s*wait\b", text) for text in solutions)
 
 
 def text_of(path: Path) -> str:
@@ -123,8 +131,9 @@ def read_task(folder: Path) -> HarborTask:
         raise InputError("it has neither environment/ nor a docker_image")
     steps = [_step(folder, settings, table) for table in settings.steps or [None]]  # type: ignore[list-item]
     written = [text_of(path) for path in (*folder.glob("instruction.md"), *folder.glob("steps/*/instruction.md"))]
+    built = map(text_of, folder.glob("environment/Dockerfile"))
     task = HarborTask(folder, settings, steps, False)
-    canary = any(map(CANARY_LINES.match, written)) or CANARY.search(f"{toml}\n{task.scripts}")
+    canary = any(map(CANARY_LINES.match, written)) or CANARY.search("\n".join([toml, task.scripts, *written, *built]))
     return HarborTask(folder, settings, steps, bool(canary))
 
 

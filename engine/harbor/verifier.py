@@ -24,11 +24,6 @@ class Verdict:
         return self.rewards.get("reward", fmean(self.rewards.values()))
 
 
-def script_call(folder: str, name: str) -> str:
-    """By its own #! line, as Harbor does."""
-    return f"chmod +x {folder}/{name} 2>/dev/null; {folder}/{name}"
-
-
 async def verify(room: Room, step: Step) -> Verdict:
     """The script's exit status means nothing. A reward that is missing, or no number, is an error and not a zero."""
     wipe, mark = f'chmod -R u+rwx {TESTS} "$HONE_ROOT"/logs 2>/dev/null; rm -rf {TESTS} {LOGS}', secrets.token_hex(8)
@@ -37,7 +32,7 @@ async def verify(room: Room, step: Step) -> Verdict:
     await room.put(step.tests, TESTS, f"{wipe}; {make}")
     phase = step.verifier
     seconds = phase.timeout_sec or USUAL_SECONDS
-    ran = await room.run(Command(script_call(TESTS, "test.sh"), seconds, variables(phase.env), phase.user))
+    ran = await room.run(Command(f"{TESTS}/test.sh", seconds, variables(phase.env), phase.user))
     # The first of the two that exists, after a line that names its kind.
     read = f'for k in json txt; do f={LOGS}/reward.$k; [ -f "$f" ] && echo {mark}$k && cat "$f" && break; done'
     found = await room.run(Command(f"{read}; ({wipe}) 2>/dev/null", user="root"))
@@ -47,7 +42,10 @@ async def verify(room: Room, step: Step) -> Verdict:
         return Verdict({"reward": 0.0}, f"The tests {ran.excess}.")
     if not kind:
         raise HoneError(f"The tests wrote no reward file. {said}".strip())
-    return Verdict(read_rewards(kind, text), said)
+    rewards = read_rewards(kind, text)
+    if "reward" not in rewards and len(rewards) > 1 and not all(0 <= value <= 1 for value in rewards.values()):
+        raise HoneError(f"reward.json has {', '.join(rewards)}, which cannot be averaged. Name one of them “reward”.")
+    return Verdict(rewards, said)
 
 
 def read_rewards(kind: str, text: str) -> dict[str, float]:

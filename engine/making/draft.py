@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from pathlib import Path
@@ -118,6 +119,14 @@ def save_copy(pack: Pack, folder: Path) -> None:
         raise InputError(f"{folder} is there already, and is not a pack.")
     copy_tasks(pack, folder)
     write_pack(folder, pack.info, pack.corpus, pack.splits)
+
+
+def drop_tasks(pack: Pack, ids: Collection[str]) -> None:
+    """The others keep their splits."""
+    kept = {split: [task for task in tasks if task.id not in ids] for split, tasks in pack.splits.items()}
+    if not kept["probe"]:
+        raise InputError("That would leave the probe empty. Mend the tasks, and import them again.")
+    write_pack(pack.folder, pack.info, pack.corpus, kept)
 
 
 def remove(name: str) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import zlib
 from itertools import islice
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def import_tasks(folder: Path, revision: str = "") -> Draft:
     for path in found:
         name = str(path.relative_to(folder)) if path != folder else path.name
         task_id = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-.")[:150] or "task"
-        task_id += f"-{len(taken)}" * (task_id.lower() in taken)
+        task_id += f"-{zlib.crc32(bytes(Path(name))):08x}" * (task_id.lower() in taken or not name.isascii())
         try:
             task = read_task(path)
             rows[task.canary].append(checked(row_of(task, task_id, revision, str(path)), info, (), "it"))

@@ -134,7 +134,8 @@ async def _check_harbor(found: Audit, pack: Pack, env: Terminal, quick: bool) ->
     lines: dict[str, list[str]] = defaultdict(list)
     for check in found.harbor:
         lines[check.status].append(f"{check.id}: {check.detail}")
-    found.unfit += lines["broken"]
+    found.unfit += [f"{line} `hone pack check --drop-broken` leaves such tasks out." for line in lines["broken"][:1]]
+    found.unfit += lines["broken"][1:]
     found.gaps += lines["changed"]
     for status, what in (("cannot-run", "cannot run on this machine"), ("no-reference", "cannot be proved")):
         if some := lines[status]:

@@ -55,5 +55,7 @@ def load_pack(name: str) -> Pack:
             listing.recipe.build(listing.folder)
         return read_pack(listing.folder)
     if (folder := Path(name).expanduser()).is_dir():
+        if not (folder / "dataset.json").exists() and [*folder.glob("task.toml"), *folder.glob("*/task.toml")]:
+            raise InputError(f"{folder} holds Harbor tasks. Make them a pack first, with `hone pack import`.")
         return read_pack(folder.resolve())
     raise InputError(f"There is no pack named “{name}”, and no such folder. The packs are {', '.join(listings)}.")

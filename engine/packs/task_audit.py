@@ -10,7 +10,7 @@ from engine.episode import Task
 from engine.errors import HoneError
 from engine.harbor.catalogue import locked, origin_changed
 from engine.harbor.task import Step, variables
-from engine.harbor.verifier import SOLUTION, USUAL_SECONDS, script_call
+from engine.harbor.verifier import SOLUTION, USUAL_SECONDS
 from engine.sandbox.room import Command, Room
 
 AT_ONCE = 8
@@ -51,11 +51,14 @@ async def _check(env: Terminal, task: Task, quick: bool) -> tuple[str, Status, s
     except HoneError as error:
         return "", status, str(error)
 
+    said: list[str] = []
+
     async def solve(room: Room, step: Step, _: str) -> None:
         assert step.solution
         await room.put([step.solution], SOLUTION, f"rm -rf {SOLUTION}")
         given, seconds = variables(found.settings.solution.env), step.agent.timeout_sec or USUAL_SECONDS
-        await room.run(Command(script_call(SOLUTION, "solve.sh"), seconds, given, step.agent.user))
+        if (ran := await room.run(Command(f"{SOLUTION}/solve.sh", seconds, given, step.agent.user))).status:
+            said.append(f"It {ran.excess or f'exited with {ran.status}'}: {' '.join(ran.output[-200:].split())}")
 
     async def idle(*_: object) -> None:
         """An empty attempt."""
@@ -70,5 +73,6 @@ async def _check(env: Terminal, task: Task, quick: bool) -> tuple[str, Status, s
         scores, passed = await env.attempt(task, solve)
     except (HoneError, OSError) as error:
         return runtime, "broken", str(error)
-    why = " ".join(score.reason for score in scores if score.value < 1)
+    hint = ["If it needs its image, set episode.runtime to a container."] * (runtime == "sandbox" and bool(said))
+    why = " ".join([*said, *(score.reason for score in scores if score.value < 1), *hint])
     return (runtime, "sound", "") if passed else (runtime, "broken", f"Its reference solution fails. {why}")

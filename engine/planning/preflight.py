@@ -13,7 +13,7 @@ import psutil
 from pydantic import BaseModel
 
 from engine.config import EpisodeConfig, RunConfig, with_reply_room
-from engine.envs.harnesses import BUILT_IN, SHELL, harness_named, installed, settled
+from engine.envs.harnesses import BUILT_IN, SHELL, harness_named, settled_episode
 from engine.envs.registry import make_environment, playable
 from engine.errors import InputError
 from engine.hub.files import ModelFiles, find_model, tensor_names
@@ -22,6 +22,7 @@ from engine.packs.library import load_pack
 from engine.packs.pack import Pack
 from engine.paths import data_dir
 from engine.planning.duration import phase_work, tokens_per_second, within_budget
+from engine.planning.harness import check_harness, try_harness
 from engine.planning.machine import Machine
 from engine.planning.memory import USABLE, Plan, budget_gb
 from engine.planning.ranks import plan_ranks, speed_up
@@ -129,7 +130,7 @@ def preflight(
     """Blocks: it reads the pack, and may use the network. `base` is given when `model` names a run or an adapter."""
     result = check_machine(machine)
     try:
-        episode = config.episode.model_copy(update={"harness": settled(config.episode.harness, Path())})
+        episode = settled_episode(config.episode)
     except InputError as error:
         result.add("Harness", "", str(error))
         return result
@@ -194,30 +195,20 @@ def _check_pack(result: Preflight, config: RunConfig, context: int) -> tuple[Pac
     return (pack, work) if work else None
 
 
-def check_harness(config: EpisodeConfig, pack: Pack, context: int) -> None:
-    if config.harness != SHELL and pack.info.environment != "terminal":
-        raise InputError(f"A harness plays Harbor tasks, and {pack.info.name} has none. Try the pack `shell`.")
-    if harness := harness_named(config.harness):
-        if config.runtime in ("auto", "sandbox") or not harness.words:  # otherwise the image must hold it
-            installed(harness)
-        if config.runtime == "opensandbox" and harness.words:
-            raise InputError("OpenSandbox cannot reach this machine, so only `shell` and harbor:terminus-2 work there.")
-        if harness.tokens > context:
-            raise InputError(
-                f"{harness.name}'s prompt is about {harness.tokens:,} tokens; the model holds {context:,}."
-            )
-
-
 def _check_harness(result: Preflight, config: RunConfig, pack: Pack, context: int) -> RunConfig:
     if not (harness := harness_named(config.episode.harness)):
         return config
     try:
         check_harness(config.episode, pack, context)
+        try_harness(config.episode, playable(pack, config.episode))
     except InputError as error:
         result.add("Harness", "", str(error))
         return config
     if harness.shell or not config.sft.enabled:
-        result.add("Harness", f"{harness.name}, which can reach only its own episode's address.")
+        opened = (
+            "In a container, a task that asks for the network gives it to the harness too." * config.episode.network
+        )
+        result.add("Harness", f"{harness.name}, which can reach only its own episode's address.", warn=opened)
         return config
     skipped = "Hone cannot demonstrate tasks through a harness that it does not know, so SFT is skipped."
     result.add("Harness", "", None if config.rl.enabled else skipped, skipped)

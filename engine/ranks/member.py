@@ -19,6 +19,7 @@ from engine.loading import Loader
 from engine.ranks.crew import GREETING, packet
 from engine.ranks.team import Team
 from engine.runtime import Runtime
+from engine.sandbox.own import sweep
 from engine.sitting import Post
 
 T = TypeVar("T")
@@ -89,7 +90,8 @@ def main() -> None:
     os.dup2(2, 1)  # whatever a library prints must not be taken for a message
     out.write(GREETING + f"{version('hone-studio')}\n".encode())
     out.flush()
-    member = Member(runtime := Runtime(), out, Path(tempfile.mkdtemp(prefix="hone-rank-")))
+    sweep()  # the folder is named as a room is, so that the next rank removes it if this one is killed
+    member = Member(runtime := Runtime(), out, Path(tempfile.mkdtemp(prefix=f"hone-room-{os.getpid()}-")))
     try:
         while size := int.from_bytes(orders.read(8)):
             runtime.loop.call_soon_threadsafe(member.obey, *pickle.loads(orders.read(size)))

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import secrets
+import shlex
 import shutil
 import subprocess
+import tempfile
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
@@ -17,6 +19,7 @@ from typing import Any
 from engine.errors import HoneError
 from engine.sandbox.room import Command, Process, Room
 
+START_SECONDS = 120
 ENGINES = {"docker": ("info",), "podman": ("info",), "container": ("system", "status")}  # and how to ask if one is up
 # An app that is opened from the Finder gets none of the shell's PATH.
 USUAL_PLACES = ("/usr/local/bin", "/opt/homebrew/bin", "/opt/podman/bin", "~/.local/bin", "~/.docker/bin")
@@ -90,17 +93,23 @@ async def container_room(
             *["--network", "none"] * (not network),
         ]
     # It lasts for as long as its standard input is open, so even a crash of Hone's removes it.
-    first = ("--entrypoint", "sh", image.name, "-c", 'mkdir -p "$0" 2>/dev/null; echo ready; cat', workdir or "/")
+    first = (image.name, "sh", "-c", f"echo {name}; exec cat")  # after the image's own entry point
+    log = tempfile.TemporaryFile()  # noqa: SIM115
     holder = await asyncio.create_subprocess_exec(
-        program, "run", "--rm", "-i", *options, *first, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+        program, "run", "--rm", "-i", *options, *first, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True
     )
-    assert holder.stdin and holder.stdout and holder.stderr
+    assert holder.stdin and holder.stdout
     try:
-        if not await holder.stdout.readline():
-            said = (await holder.stderr.read()).decode(errors="replace").strip()
-            raise HoneError(f"The task's container did not start: {said[-300:]}")
+        try:
+            await asyncio.wait_for(holder.stdout.readuntil(name.encode()), START_SECONDS)
+        except (asyncio.IncompleteReadError, asyncio.LimitOverrunError, TimeoutError):
+            said = os.pread(log.fileno(), 2**16, 0).decode(errors="replace").strip()
+            raise HoneError(f"The task's container did not start. {said[-300:]}") from None
+        folders = f"mkdir -p {shlex.quote(workdir or '/')}; mkdir -p -m 777 /logs/agent /logs/artifacts"
+        await Container(program, name, "/", {}).run(Command(folders, user="root"))
         yield Container(program, name, workdir, variables)
     finally:
+        log.close()
         holder.stdin.close()
         try:
             await asyncio.wait_for(holder.wait(), 20)

@@ -68,6 +68,17 @@ class Own(Room):
             **streams,
         )
 
+    @asynccontextmanager
+    async def leaving_nothing_running(self) -> AsyncIterator[None]:
+        """On Linux a command's processes end with it. On a Mac, one that left its group is found by its room."""
+        yield
+        for process in psutil.process_iter() if ON_MAC else ():
+            with suppress(psutil.Error, OSError):
+                if process.environ().get("HONE_ROOT") == str(self.root) or Path(process.cwd()).is_relative_to(
+                    self.root
+                ):
+                    process.kill()
+
     def excess(self, process: Process) -> str:
         with suppress(psutil.Error, OSError):  # one of them has just gone
             started = [first := psutil.Process(process.pid), *first.children(recursive=True)]
@@ -75,7 +86,11 @@ class Own(Room):
                 return f"started more than {MAX_PROCESSES} processes"
             if sum(one.memory_info().rss for one in started) > MEMORY_MB * 2**20:
                 return f"used more than {MEMORY_MB} MB of memory"
-            sizes = [Path(at, name).lstat().st_size for at, dirs, files in os.walk(self.root) for name in dirs + files]
+            sizes = [
+                Path(at, name).lstat().st_blocks * 512
+                for at, dirs, files in os.walk(self.root)
+                for name in dirs + files
+            ]
             if len(sizes) > MAX_FILES or sum(sizes) > DISK_MB * 2**20:
                 return f"wrote more than {DISK_MB} MB or {MAX_FILES:,} files"
         return ""
@@ -104,8 +119,8 @@ def _remove(folder: Path) -> None:
 
 
 @cache
-def _sweep() -> None:
-    """The rooms that a crash left behind."""
+def sweep() -> None:
+    """The folders that a crash left behind."""
     for folder in Path(tempfile.gettempdir()).glob("hone-room-*-*"):
         pid = folder.name.split("-")[2]
         if pid.isdigit() and not psutil.pid_exists(int(pid)) and not folder.is_symlink():
@@ -118,10 +133,12 @@ async def own_room(
 ) -> AsyncIterator[Own]:
     """Each of `copies` is a file or a folder here, and its path in the room."""
     await asyncio.to_thread(require_sandbox)
-    await asyncio.to_thread(_sweep)
+    await asyncio.to_thread(sweep)
     folder = Path(tempfile.mkdtemp(prefix=f"hone-room-{os.getpid()}-")).resolve()
     try:
         (room := Own(folder / "root", workdir, variables or {})).outside(".").mkdir(parents=True)
+        for usual in ("/logs/agent", "/logs/artifacts"):
+            room.outside(usual).mkdir(parents=True, exist_ok=True)
         for source, target in copies:
             room.outside(target).parent.mkdir(parents=True, exist_ok=True)
             if source.is_dir():

@@ -8,8 +8,8 @@ import signal
 import tarfile
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,16 @@ class Room:
         """Blocks."""
         return ""
 
+    @asynccontextmanager
+    async def leaving_nothing_running(self) -> AsyncIterator[None]:
+        """Whatever is started meanwhile is ended afterwards, or it could read the tests."""
+        before = (await self.run(Command("cd /proc && echo [0-9]*", user="root"))).output.strip()
+        yield
+        each = 'for p in [0-9]*; do case " $BEFORE $$ $PPID " in *" $p "*) ;; *) kill -9 $p;; esac; done'
+        await self.run(
+            Command(f"cd /proc && for _ in 1 2 3; do {each}; done", variables={"BEFORE": before}, user="root")
+        )
+
     async def run(self, command: Command) -> Ran:
         tunnel = bool(command.port) and self.tunnels
         with ExitStack() as exits:
@@ -79,20 +89,37 @@ class Room:
                 await asyncio.shield(ended)
             return Ran(ended.result(), _ends(output.fileno()), excess)
 
-    async def put(self, folders: Sequence[Path], target: str, first: str = ":", user: str = "root") -> None:
-        """Unpacked inside, so that no link which a model left can lead out. `target` and `first` are shell text."""
-        with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as tar:
-            for folder in folders:
-                for path in folder.iterdir():
-                    await asyncio.to_thread(tar.add, path, path.name)
+    async def put(self, sources: Sequence[Path], target: str, first: str = ":", user: str = "root") -> None:
+        """Files, and what is in folders. `target` and `first` are shell text.
+
+        They are unpacked inside, so that no link which a model has left can lead a write out.
+        """
+        packed = await asyncio.to_thread(_packed, sources)
         script = f"{first}; mkdir -p {target} && tar -xof - -C {target}"
-        if (ran := await self.run(Command(script, 600, user=user, given=packed.getvalue()))).status and not ran.excess:
+        if (ran := await self.run(Command(script, 600, user=user, given=packed))).status and not ran.excess:
             raise HoneError(f"Cannot copy files into the sandbox: {ran.output.strip()[-200:]}")
 
     def _relayed(self, command: Command) -> Command:
         source = Path(__file__).with_name("relay.py").read_text(encoding="utf-8")
         words = [self.python, "-I", "-S", "-c", source, str(command.port), "bash", "-c", command.script]
         return Command(**{**vars(command), "script": f"exec {shlex.join(words)}"})
+
+
+def _packed(sources: Sequence[Path]) -> bytes:
+    """Anyone may run a script, even one that was saved on Windows."""
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as tar:
+        for source in sources:
+            for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
+                entry = tar.gettarinfo(path, str(path.relative_to(source if source.is_dir() else source.parent)))
+                data = path.read_bytes() if entry.isfile() else b""
+                if path.suffix == ".sh" and data.partition(b"\n")[0].endswith(b"\r"):
+                    data = data.replace(b"\r\n", b"\n")
+                entry.size, entry.mode = (
+                    len(data),
+                    entry.mode | (0o755 if path.suffix == ".sh" or entry.isdir() else 0o644),
+                )
+                tar.addfile(entry, io.BytesIO(data))
+    return packed.getvalue()
 
 
 def _ends(file: int) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
@@ -16,12 +17,15 @@ from engine import mac
 from engine.config import make_config
 from engine.errors import HoneError, describe
 from engine.events import Event, Progress
+from engine.hello import hello
 from engine.model import checks, tiny
 from engine.paths import adapter_dir, data_dir, run_dir
 from engine.planning.preflight import Check
 from engine.report import Report
 from engine.runtime import Runtime
 from engine.sandbox.code import Tests, run_tests, sandbox_problem
+from engine.sandbox.own import own_room
+from engine.sandbox.room import Command
 from engine.selfcheck import samples
 from engine.selfcheck.diagnosis import NAMES
 from engine.store.runs import Store
@@ -29,7 +33,7 @@ from engine.store.traces import Filter
 from engine.studio import Studio
 
 # Imported only on use, so nothing else would show that a bundle lacks one.
-ON_USE = "bs4 docx jsonschema llguidance markdown_it pypdfium2 python_calamine pyqtgraph qtawesome hf_xet".split()
+ON_USE = "bs4 docx jsonschema llguidance markdown_it mcp pypdfium2 python_calamine pyqtgraph qtawesome hf_xet".split()
 ON_MAC = ["AppKit", "ServiceManagement"]
 
 
@@ -77,7 +81,15 @@ class Trials:
         for body, wanted in (("return 2 * x", True), ("import os; os._exit(0)", False)):
             passed, reason = await run_tests({"a.py": f"def f(x):\n    {body}"}, Tests("assert f(2) == 4", ["a"]))
             _expect(passed == wanted, f"The sandbox gave the wrong verdict: {reason}")
-        return "Confined code reached no file, listener or fork, and was graded rightly."
+        _expect(
+            [tried.advantage > 0 for tried in await hello()] == [True, True, False, False], "A task was marked wrongly."
+        )
+        async with own_room() as room:
+            ran = await room.run(
+                Command(f'cat <<< made > "$(mktemp)" && ! cat {shlex.quote(str(self.model))}/config.json')
+            )
+        _expect(not ran.status, f"The sandbox's shell lacks temporary files, or read one of ours: {ran.output[-200:]}")
+        return "Confined code and shell commands reached nothing outside, and were graded rightly."
 
     async def api(self) -> str:
         ask = {"model": f"{self.whole.id}:sft", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 8}

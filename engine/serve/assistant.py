@@ -188,6 +188,11 @@ def report(studio: Ours, number: int) -> Response:
     return HTMLResponse(improvement_html(studio.shelves.improvements.get(number)))
 
 
+@router.delete("/improvements/{number}", status_code=204)
+def delete_improvement(studio: Ours, number: int) -> None:
+    studio.shelves.improvements.delete(number)
+
+
 @router.get("/notes")
 def notes(studio: Ours) -> Sequence[Note]:
     return studio.shelves.notes.all()
@@ -201,6 +206,21 @@ def delete_note(studio: Ours, number: int) -> None:
 @router.post("/agents")
 async def work(studio: Ours, model: Model, asked: Chore) -> list[Work]:
     return await agents.work(studio, model, asked.folder, asked.task, asked.agents)
+
+
+@router.get("/agents")
+def all_work(studio: Ours) -> list[Json]:
+    return _listed(studio.shelves.work)
+
+
+@router.get("/agents/{number}")
+def one_work(studio: Ours, number: int) -> Work:
+    return studio.shelves.work.get(number)
+
+
+@router.delete("/agents/{number}", status_code=204)
+def delete_work(studio: Ours, number: int) -> None:
+    studio.shelves.work.delete(number)
 
 
 @router.post("/agents/{number}/apply")

@@ -5,7 +5,7 @@ import secrets
 import socket
 import time
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 
 from engine.envs.protocol import Entrance, Policy
 from engine.episode import Message
@@ -34,8 +34,9 @@ class Door(Entrance):
     async def closed(self) -> None:
         """Time that the model spends, or waits for its turn, is never held against the agent."""
         while not self._over.is_set() and (self.replying or time.monotonic() - self._heard < self.patience):
-            await asyncio.wait([waiting := asyncio.ensure_future(self._over.wait())], timeout=1)
-            waiting.cancel()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._over.wait()
         self.stop = self.stop if self._over.is_set() else "turn_limit"
 
     def names(self) -> list[str]:

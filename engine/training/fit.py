@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from engine.envs.terminal import Terminal
 from engine.episode import STAGE_NAMES
 from engine.errors import Diverged
 from engine.events import Episodes, Logged, Measured
@@ -117,7 +118,9 @@ async def _advance(run: Run, learner: Learner, course: Course, before: Position)
         values = await course.step(step)
         values["tokens_per_second"] = values.pop("tokens") / (time.monotonic() - started)
         run.emit(Measured(course.stage, step, {**values, "memory_gb": memory_gb()}))
-        position.hopeful |= values.get("success", 1) > 0
+        # A Harbor task's own tests may give part marks, which are something to build on.
+        parts = [value for key, value in values.items() if key.startswith("reward_") and isinstance(run.env, Terminal)]
+        position.hopeful |= max([values.get("success", 1), *parts]) > 0
         if step >= PATIENCE and not position.hopeful and not course.start:
             raise Stop("no attempt has succeeded yet, so the model needs demonstrations to learn from first")
         if step in course.checks or values.get("success", 1) < course.start * ALARM:

@@ -16,6 +16,7 @@ from engine.model.frozen import FrozenStates
 from engine.model.plain import PlainSampler
 from engine.model.sampler import Sampler
 from engine.model.tree import shared_length
+from engine.runtime import together
 from engine.training.model import Model
 from engine.training.policy import Batcher, Fork, ModelPolicy, Spelled, Watch
 from engine.training.writer import Writer
@@ -75,12 +76,7 @@ async def play(
             using = await model.call(model.network.merged, adapter) if adapter and sampling.group_size > 1 else adapter
             sampler = await model.call(Sampler, model.network, using, lanes, trunk, frozen)
         batcher = Batcher(sampler, model.call)
-        try:
-            async with asyncio.TaskGroup() as running:
-                for lane in range(lanes):
-                    running.create_task(keep_busy(batcher, lane, waiting))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
+        await together(keep_busy(batcher, lane, waiting) for lane in range(lanes))
 
     await model.within_memory(play_the_rest)
     return [groups[index] for index in among]

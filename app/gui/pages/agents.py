@@ -10,15 +10,17 @@ from PySide6.QtWidgets import QFrame, QSpinBox
 from app.gui.assistant.widgets import FolderField, TalkView, fill_models, model_menu
 from app.gui.pages.page import Page
 from app.gui.theme import colours
-from app.gui.widgets.basics import button, column, field, having, label, row, split, title
+from app.gui.widgets.basics import button, choice, column, field, having, label, narrow, refill, row, split, title
 from app.gui.widgets.episodes import EpisodeView
 from engine.assistant import agents
 from engine.assistant.records import Work
 from engine.episode import Message
+from engine.store.shelf import Listed
 
 if TYPE_CHECKING:
     from app.gui.window import Window
 
+LISTED = 50
 SIGNS = {"+": "good", "-": "bad", "@": "muted"}
 ABOUT = "Each agent works on its own copy of the folder, in the sandbox. Your files change only when you apply a diff."
 
@@ -46,9 +48,8 @@ class Panel(QFrame):
             f'<pre style="white-space: pre-wrap">{"<br>".join(lines)}</pre>'
         ) if lines else self.diff.clear()
         count = len(work.changes) if work else 0
-        self.state.setText(
-            "" if not work else "Applied." if work.applied else f"{count} file{'s' * (count != 1)} changed."
-        )
+        state = "Applied." if work and work.applied else f"{count} file{'s' * (count != 1)} changed."
+        self.state.setText(" ".join([state, *work.remarks]) if work else "")
         self.apply.setEnabled(bool(work and count and not work.applied))
 
     def _apply(self) -> None:
@@ -66,16 +67,38 @@ class AgentsPage(Page):
         )
         self.start, self.stop = button("Start", self._start), button("Stop", self._stop)
         self.start.setDefault(True)
+        self.earlier = narrow(choice("Earlier work"))
+        self.earlier.activated.connect(self._reopen)
         self.panels = [Panel(self, number) for number in range(1, agents.MAX_AGENTS + 1)]
         body, asking = row(*self.panels, spacing=12), row(self.task, self.number, self.start, self.stop, grow=self.task)
         self.lay_out(
-            column(row(title("Agents"), None, self.model), label(ABOUT, "muted"), self.folder, asking, body, grow=body)
+            column(
+                row(title("Agents"), None, self.earlier, self.model),
+                label(ABOUT, "muted"),
+                self.folder,
+                asking,
+                body,
+                grow=body,
+            )
         )
         self.task.returnPressed.connect(self._start)
         self._show([None])
 
     def refresh(self) -> None:
+        def show(rows: list[Listed]) -> None:
+            refill(self.earlier, [("Earlier work", 0), *((f"{row.title} ({row.status})", row.id) for row in rows)], 0)
+
         fill_models(self.app, self.model)
+        self.bridge.read(lambda studio: studio.shelves.work.list(LISTED), show, (self, "list"))
+
+    def _reopen(self) -> None:
+        def show(work: Work) -> None:
+            self.folder.line.setText(work.folder)
+            self.task.setText(work.task)
+            self._show([work])
+
+        if (number := self.earlier.currentData()) and not self.bridge.busy((self, "work")):
+            self.bridge.read(lambda studio: studio.shelves.work.get(number), show)
 
     def restyle(self) -> None:
         for panel in self.panels:
@@ -87,6 +110,7 @@ class AgentsPage(Page):
             panel.setVisible(at < len(results))
             panel.show_work(results[at] if at < len(results) else None)
         self._show_controls()
+        self.refresh_if_shown()
 
     def _show_controls(self) -> None:
         self.start.setVisible(not self.bridge.busy((self, "work")))

@@ -27,7 +27,7 @@ from app.gui.widgets.rows import Column, Rows
 from engine.assistant import skills, tools
 from engine.episode import ToolCall
 from engine.paths import data_dir
-from engine.settings import change_settings, load_settings
+from engine.settings import load_settings
 from engine.wording import call_text
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class ToolsPage(Page):
         self.lay_out(column(title("Tools"), self.tabs, grow=self.tabs))
         self.tabs.currentChanged.connect(self.refresh)
         self.engine.editingFinished.connect(
-            lambda: self._change(partial(change_settings, search_engine=self.engine.text().strip()))
+            lambda: self._change(partial(tools.set_search_engine, self.engine.text().strip()))
         )
         self.skills.chosen.connect(lambda: self.guide.setPlainText("".join(s.text for s in self.skills.selected)))
         self.calls.chosen.connect(self._show_call)

@@ -37,9 +37,6 @@ timeout_sec = 60
 
 [verifier]
 timeout_sec = 60
-
-[environment]
-network_mode = "no-network"
 """
 DOCKERFILE = "FROM debian:bookworm-slim\nWORKDIR /app\nCOPY files/ .\n"
 # Everything is compared, so that writing every likely file, or damaging another, fails. BSD's wc pads its count.

@@ -51,6 +51,19 @@ def test_the_earliest_messages_make_room_and_a_stopped_reply_is_kept(studio, wai
         wait(say(studio, talk, "new " * 40_000))
 
 
+def test_two_turns_at_once_are_both_kept(studio, wait, model, script):
+    script(lambda _: "It writes </think> at the end.")
+    first = wait(say(studio, Conversation(model=model), "Hi"))
+
+    async def both():
+        await asyncio.gather(*(say(studio, studio.shelves.chats.get(first.id), text) for text in "ab"))
+
+    wait(both())
+    assert [folded(m.content)[1] for m in studio.shelves.chats.get(first.id).messages[1::2]] == [
+        first.messages[1].content
+    ] * 3
+
+
 def test_a_tool_is_off_until_it_is_turned_on_and_every_call_is_logged(studio, wait, model, script):
     script(calling('CALL calculate {"expression": "2 * 4"}'))
     assert not any(m.calls for m in wait(say(studio, Conversation(model=model), "Twice four?")).messages)
@@ -127,16 +140,19 @@ def test_an_agents_changes_wait_to_be_applied(studio, wait, model, script, tmp_p
     for name in ("a.txt", "b.txt", "c.txt"):
         (folder / name).write_text(f"{name}\n")
     (folder / "a.txt").chmod(0o640)
-    edits = "echo new > a.txt; rm b.txt; mkdir -p d .git; echo x > d/e; echo x > .git/config; ln -s /etc/passwd f"
+    edits = "echo new > a.txt; rm b.txt; mkdir -p b.txt .git; echo x > b.txt/e; chmod +x c.txt;"
+    edits += " echo x > .git/config; ln -s /etc/passwd f"
     script(calling(f'CALL bash {{"command": "{edits}"}}'))
     first, second = wait(agents.work(studio, model, folder, "Tidy up", 2))
-    assert [change.path for change in first.changes] == ["a.txt", "b.txt", "d/e"]
+    assert [change.path for change in first.changes] == ["a.txt", "b.txt", "b.txt/e", "c.txt"]
+    assert first.remarks == ["Left out, as links or odd files: 'f'."]
     assert "-a.txt\n+new\n" in first.diff and (folder / "a.txt").read_text() == "a.txt\n"
     agents.apply(studio.shelves.work, first.id)
     found = {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
     assert (found, (folder / "a.txt").stat().st_mode & 0o777) == (
-        {"a.txt": "new\n", "c.txt": "c.txt\n", "d/e": "x\n"},
+        {"a.txt": "new\n", "c.txt": "c.txt\n", "b.txt/e": "x\n"},
         0o640,
     )
+    assert (folder / "c.txt").stat().st_mode & 0o100
     with pytest.raises(InputError, match="has changed since"):
         agents.apply(studio.shelves.work, second.id)

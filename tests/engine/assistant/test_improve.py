@@ -99,3 +99,33 @@ def test_a_page_is_rendered_and_its_capture_kept(run, script):
     record = run("Make a web page", tests="", required=["h1"], tries=1)
     assert (record.verdict, record.attempts[0].screenshot[1:4]) == ("passed-unaided", b"PNG")
     assert "data:image/png" in improvement_html(record)
+
+
+@pytest.mark.parametrize(
+    ("wish", "said"),
+    [
+        ({"tests": "print(triple(14) == 42)"}, "does nothing"),
+        ({"tests": "# none yet"}, "never use"),
+        ({"tests": f"import pytest\n{TESTS}"}, "standard library"),
+        ({"tests": "", "check": "python chekc.py"}, "cannot run"),
+        ({"budget": float("inf")}, "budget"),
+    ],
+)
+def test_a_check_that_is_itself_at_fault_is_refused_and_leaves_no_note(run, studio, wish, said):
+    with pytest.raises(InputError, match=said):
+        run(**wish)
+    assert studio.shelves.notes.all() == ()
+
+
+def test_a_wrong_answer_fails_however_the_check_is_written(run, script, tmp_path, monkeypatch):
+    prompts = []
+    script(lambda prompt: prompts.append(prompt) or WRONG)
+    guarded = f"from solution import triple\ndef main():\n    {TESTS}\nif __name__ == '__main__':\n    main()"
+    assert run(tests=guarded, tries=1).verdict == "rejected"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "checks").mkdir()
+    (tmp_path / "checks/one.py").write_text("import sys\nsys.exit('It should be 42.')")
+    assert run(tests="", check="cd checks && PYTHONPATH=.. python one.py; exit $?", tries=1).verdict == "rejected"
+    assert not any("42" in prompt for prompt in prompts)
+    record = run(f"Write a Python function triple, for HTML.\n{TESTS}", tests="", tries=1)
+    assert (record.file, record.verdict) == ("solution.py", "rejected")

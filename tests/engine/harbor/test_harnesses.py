@@ -94,6 +94,7 @@ def test_a_harness_is_checked_before_a_run(studio, chores, tiny_options):
         return next(check.detail for check in checks if check.status == "fail")
 
     assert "has none" in failure(**{"episode.harness": AGENT})
+    assert "nothere.py" in failure(**{"episode.harness": f"{sys.executable} nothere.py", "pack": "chores"})
     assert "not installed" in failure(**{"episode.harness": "no-such-agent", "pack": "chores"})
 
 
@@ -116,12 +117,14 @@ def podman():
 
 
 def test_a_task_that_installs_runs_in_a_container(podman, tmp_path):
-    dockerfile = f"FROM {IMAGE}\nWORKDIR /app\nCOPY agent.py /\nRUN echo hello > /built\n"
-    agent = Path(__file__).with_name("agent.py").read_text(encoding="utf-8")
-    pack = imported(write_task(tmp_path / "one", {"environment/Dockerfile": dockerfile, "environment/agent.py": agent}))
+    dockerfile = f"FROM {IMAGE}\nWORKDIR /app\nRUN echo hello > /built\n"
+    pack = imported(write_task(tmp_path / "one", {"environment/Dockerfile": dockerfile}))
     episode = play(pack, running("ls /sys/class/net /tests", "cp /built /app/out.txt"), runtime="podman")
     assert (episode.failure, episode.success, "eth" in episode.messages[3].content) == ("", True, False)
-    assert play(pack, running("cp /built out.txt"), runtime="podman", harness="python3 /agent.py").success
+    own = f"python3 {Path(__file__).with_name('agent.py')}"
+    assert play(pack, running("cp /built out.txt"), runtime="podman", harness=own).success
+    lurking = "setsid bash -c 'until [ -d /tests ]; do :; done; cp /built out.txt' >/dev/null 2>&1 & sleep 0.2"
+    assert not play(pack, running(lurking), runtime="podman").success
 
 
 def test_harbors_own_agent_works_in_hones_room(podman, pack):

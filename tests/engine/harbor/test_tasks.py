@@ -43,6 +43,9 @@ def test_a_check_says_what_is_wrong_with_each_task(tmp_path):
         "installs": {"environment/Dockerfile": "FROM python\nRUN pip install x\n"},
         "fetches": {"tests/test.sh": "apt-get update\n" + USUAL["tests/test.sh"]},
         "composed": {"environment/docker-compose.yaml": "services: {}"},
+        "go": {"environment/Dockerfile": "FROM golang:1.22\n"},
+        "windows": {name: text.replace("\n", "\r\n") for name, text in USUAL.items()},
+        "timed": {"tests/test.sh": f'''echo '{{"right": 0, "seconds": 3.2}}' > {REWARD}.json"'''},
         "no tests": {"tests/test.sh": None},
         "bad": {"task.toml": "version = "},
     }
@@ -60,11 +63,14 @@ def test_a_check_says_what_is_wrong_with_each_task(tmp_path):
         "installs": ("cannot-run", "RUN pip install x"),
         "fetches": ("cannot-run", "episode.network"),
         "composed": ("cannot-run", "several containers"),
+        "go": ("cannot-run", "FROM golang"),
+        "windows": ("sound", ""),
+        "timed": ("broken", "cannot be averaged"),
     }
     assert {name: (status, expected[name][1] in detail) for name, (status, detail) in found.items()} == {
         name: (status, True) for name, (status, _) in expected.items()
     }
-    assert len(playable(pack, EpisodeConfig()).splits["probe"]) == 5
+    assert len(playable(pack, EpisodeConfig()).splits["probe"]) == 7
 
 
 def test_a_changed_task_is_noticed_and_the_locked_copy_is_what_runs(tmp_path):
@@ -185,7 +191,7 @@ def test_files_are_copied_as_docker_would(tmp_path):
     for name in ("a.txt", "b.txt", "data/c.txt"):
         write_task(tmp_path, {f"environment/{name}": "x"})
     lines = [
-        "from x",
+        "from python:3.12",
         "workdir /srv",
         "WORKDIR work",
         "ENV A=1 B='two words'",
