@@ -25,6 +25,7 @@ Number = Annotated[int | None, typer.Argument(metavar="[ID]", help="One to show.
 Delete = Annotated[bool, typer.Option("--delete", help="Delete that one.")]
 COMMANDS = {"/il": "pack new", "/rl": "pack new", "/learn": "learn", "/ttc": "improve", "/scene": "scene"}
 
+LISTED = 100  # of the newest; --json gives all
 OPTION = re.compile(
     r" (?=--(?:check|tests|require|file|sources|url|web|budget|tries|method|report|out|name|count|yes)\b)"
 )
@@ -151,7 +152,7 @@ def list_or_delete(shelf: "Shelf[Any]", number: int | None, delete: bool, as_jso
     if delete and number is None:
         raise InputError("Name the one to delete, by its id.")
     if number is None:
-        rows = shelf.list()
+        rows = shelf.list(None if as_json else LISTED)
         table = [[str(row.id), f"{row.created.astimezone():%Y-%m-%d %H:%M}", row.title, row.status] for row in rows]
         say_json([row._asdict() for row in rows]) if as_json else say_table(["Id", "When", "About", status], table)
     elif delete:
@@ -190,7 +191,7 @@ def notes(number: Number = None, delete: Delete = False, as_json: Json = False) 
     with shelves() as kept:
         if delete and list_or_delete(kept.notes, number, delete, as_json, ""):
             return None
-        found = kept.notes.all() if number is None else [kept.notes.get(number)]
+        found = kept.notes.all(None if as_json else LISTED) if number is None else [kept.notes.get(number)]
     rows = [[str(note.id), note.request, note.text, note.listed[1]] for note in found]
     return say_json(found) if as_json else say_table(["Id", "Request", "Note", "Passes after it"], rows)
 

@@ -1,8 +1,10 @@
 """A conversation with any model. One that was trained on a pack answers as it was scored, with that pack's tools."""
 
 import asyncio
+import math
 import re
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
@@ -19,6 +21,7 @@ from engine.episode import Message, Randomness, Task, ToolCall
 from engine.errors import HoneError, InputError, require_text
 from engine.packs.folder import MAX_QUESTION_CHARS
 from engine.planning.preflight import check_machine
+from engine.serve.answer import CHARS_PER_TOKEN
 from engine.serve.desk import Desk
 from engine.studio import Studio
 
@@ -82,7 +85,7 @@ async def say(
             "Write /use TOOL and then a request." if command else f"Write 1 to {MAX_QUESTION_CHARS:,} characters."
         )
     require_text(text)
-    turn = Turn(studio, await desk_for(studio, conversation.model), conversation.messages, text, manner, watch)
+    turn = Turn(studio, await desk_for(studio, conversation.model), conversation, text, manner, watch)
     conversation.model = turn.desk.candidate.name
     try:
         if turn.desk.env and not tool:
@@ -121,11 +124,18 @@ class Prompted:
 
 class Turn:
     def __init__(
-        self, studio: Studio, desk: Desk, history: list[Message], text: str, manner: Manner, watch: Watch
+        self, studio: Studio, desk: Desk, before: Conversation, text: str, manner: Manner, watch: Watch
     ) -> None:
         self.studio, self.desk, self.manner, self.watch = studio, desk, manner, watch
-        self.history = [replace(m, content=folded(m.content)[1]) if m.role == "assistant" else m for m in history]
-        self.said, self.meter = [Message("user", text)], Meter(context=desk.context)
+        history = [
+            replace(m, content=folded(m.content)[1]) if "think>" in m.content and m.role == "assistant" else m
+            for m in before.messages
+        ]
+        self.said = [Message("user", text)]
+        self.talk = [*history, *self.said]
+        self.meter = Meter(
+            context=desk.context, left_out=before.meter.left_out * (before.meter.context == desk.context)
+        )
         self.renderer = Renderer(desk.model.renderer.tokenizer, thinking=True) if manner.think else desk.model.renderer
 
     async def in_its_domain(self) -> None:
@@ -133,10 +143,10 @@ class Turn:
         assert env
         task = Task("asked", self.said[0].content)
         if not self.desk.candidate.pack or not self.desk.candidate.pack.corpus:  # a search starts from the question
-            task = replace(task, messages=tuple(await self._fitted([], env.tools)))
+            task = replace(task, messages=tuple(await asyncio.to_thread(self._fitted, [], self.talk, env.tools)))
         opening, limit = env.opening(task), self.desk.candidate.config.episode.max_new_tokens
         limit = min(limit, self.manner.max_tokens)
-        await self._fitted(opening, env.tools, whole=True)
+        await asyncio.to_thread(self._fitted, opening, [], env.tools)
         try:
             async with self._policy(len(opening), limit, Randomness(0.0)) as policy:
                 episode = await env.run(task, policy)
@@ -151,7 +161,8 @@ class Turn:
 
     async def with_tools(self, kit: Toolkit, wanted: str) -> None:
         self.meter.skills, guides = await asyncio.to_thread(guidance, self.said[0].content)
-        messages = await self._fitted([Message("system", "\n\n".join(guides))] * bool(guides), kit.tools)
+        system = [Message("system", "\n\n".join(guides))] * bool(guides)
+        messages = await asyncio.to_thread(self._fitted, system, self.talk, kit.tools)
         start = len(messages)
         call = await self._call_to(kit, wanted) if wanted else None
         try:
@@ -174,18 +185,26 @@ class Turn:
         schema = tool.schema["function"]["parameters"]
         return ToolCall(name, await Writer(self.desk.model).fill([asking, self.said[0]], schema))
 
-    async def _fitted(self, system: list[Message], tools: Sequence[Tool], whole: bool = False) -> list[Message]:
-        """As much of the conversation as leaves room for a reply, dropping the earliest exchanges."""
-        talk = [] if whole else [*self.history, self.said[0]]
+    def _fitted(self, system: list[Message], talk: list[Message], tools: Sequence[Tool]) -> list[Message]:
+        """As much of the conversation as leaves room for a reply. Blocks.
+
+        When it no longer fits, half of the room is cleared at once: each cut means reading all the rest again.
+        """
         room = self.desk.context - min(self.manner.max_tokens, self.desk.context // 4)
-        for start in [at for at, message in enumerate(talk) if message.role == "user"] or [0]:
+        starts = [at for at, message in enumerate(talk) if message.role == "user" and at >= self.meter.left_out] or [0]
+
+        def tokens(start: int) -> float:
             messages = [*system, *talk[start:]]
-            if sum(message.size for message in messages) < 8 * room:  # before tokenising it
-                ids = await asyncio.to_thread(self.renderer.opening, messages, [tool.schema for tool in tools])
-                if len(ids) <= room:
-                    self.meter.left_out, self.meter.tokens = max(self.meter.left_out, start), len(ids)
-                    return messages
-        raise InputError(f"The message is too long: this model's context here is {self.desk.context:,} tokens.")
+            huge = sum(message.size for message in messages) > CHARS_PER_TOKEN * room
+            return math.inf if huge else len(self.renderer.opening(messages, [tool.schema for tool in tools]))
+
+        if (used := tokens(start := starts[0])) > room:
+            halved = bisect_left(starts[:-1], True, key=lambda start: tokens(start) <= room / 2)
+            used = tokens(start := starts[halved])
+        if used > room:
+            raise InputError(f"The message is too long: this model's context here is {self.desk.context:,} tokens.")
+        self.meter.left_out, self.meter.tokens = start if talk else self.meter.left_out, int(used)
+        return [*system, *talk[start:]]
 
     def _policy(self, start: int, limit: int, randomness: Randomness) -> "AbstractAsyncContextManager[ModelPolicy]":
         began: list[float] = []

@@ -16,6 +16,7 @@ from engine.serve.stream import Stream
 
 NAME = "hone"
 CHARS_PER_TOKEN = 4
+REWROTE = "Request {} rewrote the history, so it starts a new sequence."
 
 
 class Door(Entrance):
@@ -89,12 +90,14 @@ class Door(Entrance):
     def _as_played(self, sent: list[Message]) -> list[Message]:
         """With the policy's own replies in place of their echoes. Notes a request that does not just go on."""
         number = len(self._threads) + 1
-        for echo, own in reversed(self._threads):
+        for at, (echo, own) in reversed(list(enumerate(self._threads))):
             if sent[: len(echo)] == echo:
+                dropped = any(later[: len(echo)] == echo for later, _ in self._threads[at + 1 :])
+                self.notes += [REWROTE.format(number)] * dropped
                 return [*own, *sent[len(echo) :]]
         # A harness may drop the last reply and say why, as after a reply that it could not use.
         if any(message.role == "assistant" for message in sent) or any(sent[:2] == e[:2] for e, _ in self._threads):
-            self.notes += [f"Request {number} rewrote the history, so it starts a new sequence."] * bool(self._threads)
+            self.notes += [REWROTE.format(number)] * bool(self._threads)
         elif self._threads:
             self.notes.append(f"Request {number} began another conversation, so one of them is a side call.")
         return sent
@@ -116,5 +119,8 @@ async def open_door(policy: Policy, turns: int, patience: float) -> AsyncIterato
             task.cancel()
         server.should_exit = True
         await asyncio.wait([running, *door.replying])
+        del (
+            door.policy
+        )  # the app is full of cycles, and would keep the whole sampler in memory until they are collected
     if door.error:
         raise door.error

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import weakref
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ from engine.harbor import program
 from engine.harbor.atif import export_atif
 from engine.sandbox.container import find_program, is_running
 from engine.store.traces import Filter
+from engine.training.policy import open_door
 from engine.training.rollouts import demonstrate
 from tests.harbor_tasks import imported, play, running, write_task
 
@@ -51,6 +53,14 @@ def test_an_agent_is_stopped_at_its_turns_and_one_that_never_calls_is_a_failure(
     episode = play(pack, [], harness=f"{AGENT} insists", max_turns=2)
     assert (episode.stop, sum(message.role == "assistant" for message in episode.messages)) == ("turn_limit", 3)
     assert "no such agent" in play(pack, [], harness="sh -c 'echo no such agent; exit 1'").failure
+
+
+def test_a_closed_door_does_not_keep_its_policy_in_memory(pack):
+    policy = Scripted([Message("assistant", "Done.")], door=open_door)
+    gone = weakref.ref(policy)
+    asyncio.run(make_environment(pack, EpisodeConfig(harness=AGENT)).run(pack.splits["probe"][0], policy))
+    del policy
+    assert gone() is None
 
 
 def test_a_cancelled_episode_leaves_no_room(pack):
