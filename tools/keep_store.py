@@ -2,17 +2,23 @@
 
 import json
 import os
+import random
 import tarfile
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
 from app.cli.console import open_studio
+from engine.assistant import agents, chat
+from engine.assistant.improve import Wish, improve
+from engine.assistant.records import Conversation
 from engine.config import make_config
 from engine.events import Progress
 from engine.making.draft import save
+from engine.making.harbor import import_tasks
 from engine.making.scenarios import simulator_draft
 from engine.model import tiny
+from engine.packs.builders.shell import write_task
 from engine.packs.library import list_packs, load_pack
 from engine.selfcheck import samples
 from engine.store.traces import Filter
@@ -25,6 +31,11 @@ async def fill(studio, home):
     model = await studio.runtime.model.call(tiny.make_model, home / "model", tiny.QWEN3 | {"num_hidden_layers": 1})
     samples.make_pack(home / "packs" / "tiny")
     save(simulator_draft("workflow"), "workflow")
+    write_task(home / "task", random.Random(0))
+    save(import_tasks(home / "task"), "harbor")
+    await chat.say(studio, Conversation(model=str(model)), "Hello", manner=chat.Manner(max_tokens=4, seed=0))
+    await improve(studio, str(model), Wish("Write one().", tests="assert one() == 1", tries=1, max_tokens=4))
+    await agents.work(studio, str(model), home / "task", "Tidy up")
 
     def cancel(run_id, event):
         if isinstance(event, Progress) and (event.phase, event.done) == ("sft", 2):
@@ -42,7 +53,14 @@ async def fill(studio, home):
         }
         for report in studio.store.reports()
     ]
-    return {"runs": runs, "packs": [load_pack(pack.name).digest for pack in list_packs() if pack.own]}
+    records = {
+        name: [one.model_dump(mode="json") for one in shelf.all()] for name, shelf in vars(studio.shelves).items()
+    }
+    return {
+        "runs": runs,
+        "records": records,
+        "packs": [load_pack(pack.name).digest for pack in list_packs() if pack.own],
+    }
 
 
 def anonymous(entry):

@@ -184,6 +184,9 @@ def earlier(request, home):
 
 def test_a_store_from_an_earlier_version_opens_whole(earlier, studio, store):
     assert [load_pack(pack.name).digest for pack in list_packs() if pack.own] == earlier["packs"]
+    for name, olds in earlier.get("records", {}).items():
+        news = [record.model_dump(mode="json") for record in getattr(studio.shelves, name).all()]
+        assert all(old.items() <= new.items() for old, new in zip(olds, news, strict=True))
     for was in earlier["runs"]:
         report = store.report(was["report"]["id"])
         assert was["report"].items() <= report.model_dump(mode="json").items()
