@@ -19,8 +19,10 @@ STAGE_NAMES: dict[Stage, str] = {"base": "Base", "sft": "SFT", "rl": "RL"}
 
 # How a row of a pack is read: an id may be written as a number, and stray spaces mean nothing.
 AS_WRITTEN = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+VERBATIM = ConfigDict(coerce_numbers_to_str=True)  # or these would inherit that from a task, even in the store
 
 
+@with_config(VERBATIM)
 @dataclass(frozen=True)
 class ToolCall:
     name: str
@@ -32,6 +34,7 @@ class ToolCall:
         return {"type": "function", "function": function}
 
 
+@with_config(VERBATIM)
 @dataclass(frozen=True)
 class Message:
     role: Role

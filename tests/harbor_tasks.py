@@ -1,6 +1,8 @@
 """Small Harbor tasks, written as their authors write them."""
 
 import asyncio
+import sys
+from pathlib import Path
 
 from engine.config import EpisodeConfig
 from engine.envs.protocol import Scripted
@@ -10,6 +12,7 @@ from engine.making.draft import save
 from engine.making.harbor import import_tasks
 from engine.training.policy import open_door
 
+AGENT = f"{sys.executable} {Path(__file__).parent / 'engine/harbor/agent.py'}"
 CHECK = (
     '#!/bin/bash\n[ "$(cat {path})" = {text} ] && r=1 || r=0\necho $r > "$HONE_ROOT/logs/verifier/reward.txt"\nexit 3\n'
 )

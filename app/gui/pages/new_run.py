@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QGridLayout, QLabel, QSpinBox, QToolButton
+from PySide6.QtWidgets import QGridLayout, QLabel, QLineEdit, QSpinBox, QToolButton
 
 from app.gui import dialogs
 from app.gui.pages.page import Page
@@ -64,6 +64,7 @@ class NewRunPage(Page):
         self.pack, self.model = narrow(choice("Pack")), narrow(choice("Model"))
         self.preset = choice("Preset", [(f"{name.capitalize()}: {about}", name) for name, about in PRESETS.items()])
         self.harness = having(choice("Harness", [(name, name) for name in HARNESSES]), editable=True)
+        self.harness.findChildren(QLineEdit)[0].setAccessibleName("Harness or command")
         self.harness.setToolTip("The agent that plays the tasks. Or type harbor:NAME, or a command of your own.")
         self.minutes = having(
             QSpinBox(),

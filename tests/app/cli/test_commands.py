@@ -85,7 +85,7 @@ def test_bench_counts_less_work_than_the_plain_path(model_folder):
 
 
 def test_packs_and_doctor(tiny_pack):
-    names = "calculator coding gsm8k handbook humaneval multi-file pubmedqa pubmedqa-small reasoning"
+    names = "calculator coding gsm8k handbook humaneval multi-file pubmedqa pubmedqa-small reasoning shell"
     assert [pack["name"] for pack in hone("pack", "list", "--json")] == names.split()
     row = hone("pack", "rows", tiny_pack, "--json")[0]
     assert (row["split"], row["messages"][-1]["role"], row["answer"].splitlines()[-1]) == (

@@ -6,7 +6,7 @@ from app.gui.making.tasks import TasksSheet
 from app.gui.map import Map
 from engine.config_file import read_options
 from engine.packs.library import load_pack
-from tests.harbor_tasks import write_task
+from tests.harbor_tasks import AGENT, write_task
 
 
 def send(user, page, text):
@@ -101,14 +101,14 @@ def test_harbor_tasks_are_dropped_in_and_a_config_opens_and_saves(window, user, 
     user.until(lambda: packs.detail.toPlainText().count("sound sandbox") == 6)
 
     (path := tmp_path / "run.yaml").write_text(
-        "pack: chores\nranks: 2\nrl: {steps: 4}\nepisode: {harness: sh -c true}\n"
+        f"pack: chores\nranks: 2\nrl: {{steps: 4}}\nepisode:\n  harness: {AGENT}\n"
     )
     window.open_path(path)
     page = window.page("New Run")
     user.until(lambda: page.ready and page.ready.pack.info.name == "chores")
     assert page.harness.isVisible() and (page.ready.config.ranks, page.ready.config.episode.harness) == (
         2,
-        "sh -c true",
+        AGENT,
     )
     page.save_config()
     dialog = user.dialog(window, QFileDialog)

@@ -81,7 +81,7 @@ def test_an_engine_error_is_a_message_with_details_to_copy(window, user, start_t
 
 def test_a_bad_setting_blocks_start_and_says_why(window, user):
     page = window.page("New Run")
-    assert page.options.editors.keys() == DEFAULTS.keys() - {"pack", "model", "preset", "minutes"}
+    assert page.options.editors.keys() == DEFAULTS.keys() - {"pack", "model", "preset", "minutes", "episode.harness"}
     user.click(page.unfold)
     user.type(page.options.editors["rl.steps"], "many")
     user.until(lambda: "rl.steps cannot be" in page.estimate.text())

@@ -21,9 +21,8 @@ from engine.sandbox.container import find_program, is_running
 from engine.store.traces import Filter
 from engine.training.policy import open_door
 from engine.training.rollouts import demonstrate
-from tests.harbor_tasks import imported, play, running, write_task
+from tests.harbor_tasks import AGENT, imported, play, running, write_task
 
-AGENT = f"{sys.executable} {Path(__file__).with_name('agent.py')}"
 SOLVE = "echo hello > out.txt"
 IMAGE = "docker.io/library/debian:bookworm-slim"
 

@@ -37,7 +37,7 @@ def test_only_this_machines_own_programs_are_answered(http, server):
     reply = http.get("/openai/v1/models", headers={"Host": "localhost:1", "Origin": "http://localhost:1"})
     assert (reply.status_code, "access-control-allow-origin" in reply.headers) == (200, False)
     changing = [path for path, methods in http.get("/api/openapi.json").json()["paths"].items() if "post" in methods]
-    assert len(changing) == 6
+    assert len(changing) == 13
     assert {http.post(path, headers={"Authorization": b"Bearer \xe9"}).status_code for path in changing} == {401}
     assert token_path().stat().st_mode & 0o077 == 0
     assert http.head("/anthropic").status_code == 200
@@ -141,7 +141,7 @@ def test_a_run_is_started_followed_served_and_cancelled(http, tiny_options, mode
         assert next(lines) == "event: report"
         next(line for line in lines if '"reward"' in line and '"stage":"rl"' in line)
         assert http.post(CHAT, json=body(f"{run}:sft")).status_code == 200
-        assert len(studio._loaded) == 1  # one copy of the weights
+        assert len(studio.load.__self__._loaded) == 1  # one copy of the weights
         assert http.post(f"/api/runs/{run}/cancel").json()["status"] == "cancelled"
         rest = list(lines)
     assert ("event: ended" in rest, json.loads(rest[-2][6:])["status"]) == (True, "cancelled")

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from engine.config import make_config
@@ -49,6 +49,7 @@ def test_a_newer_database_is_refused_untouched(store, home):
     assert (home / "hone.sqlite").read_bytes() == before
 
 
+@example(said=" indented\r", query="")
 @given(said=text, query=text | st.sampled_from(['"', "a OR", "NEAR(", "*", "text:", "'; DROP TABLE runs; --"]))
 def test_an_episode_comes_back_whole_and_no_search_is_syntax(store, run, said, query):
     stored = episode("t", True, said)

@@ -101,7 +101,7 @@ def test_dapo_refills_tied_groups_up_to_its_cap_and_charges_for_long_replies(loa
         return next(event.episodes for event in events if isinstance(event, Episodes))
 
     assert len(rollouts()) == 4 * 8
-    monkeypatch.setattr(rl, "TIE", 9)  # every group is tied
+    monkeypatch.setattr("engine.training.advantage.TIE", 9)  # every group is tied
     tied = rollouts()
     assert len(tied) == 3 * 4 * 8
     assert (tied[0].outcome.scores[-1].name, tied[0].outcome.scores[-1].value) == ("overlong", -1)
