@@ -16,6 +16,8 @@ from engine.planning.preflight import Start
 from engine.report import Report
 from engine.store.runs import Store
 
+PLAYING = ("harness", "harness_files", "runtime", "network", "max_turns")  # how a run's Harbor tasks were played
+
 
 def go_on_from(source: Candidate, config: RunConfig) -> tuple[RunConfig, Start | None]:
     """The adapter settles its own shape. Unless the user says otherwise, a run's next round is more RL on its pack."""
@@ -31,14 +33,16 @@ def go_on_from(source: Candidate, config: RunConfig) -> tuple[RunConfig, Start |
         earlier = read_manifest(source.run.id).start
         first, number = (earlier.first if earlier else "") or source.run.id, (earlier.round if earlier else 1) + 1
         usual = {"pack": source.config.pack, "seed": (source.config.seed + 1) % 2**32, "weights": source.config.weights}
-        if "enabled" not in config.sft.model_fields_set and (
-            "pack" not in config.model_fields_set or config.pack == source.config.pack
-        ):
-            usual["sft"] = config.sft.model_copy(update={"enabled": False})
-    changes = {name: value for name, value in usual.items() if name == "sft" or name not in config.model_fields_set}
+        usual = {name: value for name, value in usual.items() if name not in config.model_fields_set}
+        if usual.get("pack", config.pack) == source.config.pack:
+            own = config.episode.model_fields_set
+            played = {name: getattr(source.config.episode, name) for name in PLAYING if name not in own}
+            usual["episode"] = config.episode.model_copy(update=played)
+            if "enabled" not in config.sft.model_fields_set:
+                usual["sft"] = config.sft.model_copy(update={"enabled": False})
     digest = hashlib.sha256((source.adapter / WEIGHTS).read_bytes()).hexdigest()
     start = Start(folder=source.adapter, digest=digest, first=first, round=number)
-    return config.model_copy(update={**changes, "model": source.name, "lora": lora}), start
+    return config.model_copy(update={**usual, "model": source.name, "lora": lora}), start
 
 
 def same_starts(store: Store, manifest: Manifest) -> Iterator[tuple[str, Stage]]:

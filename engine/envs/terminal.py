@@ -15,7 +15,7 @@ from engine.envs.loop import ToolFailure, tool_loop
 from engine.envs.protocol import Policy, Scripted
 from engine.envs.toolboxes import BASH, bash
 from engine.episode import Episode, Message, Outcome, Score, Stop, Task, ToolCall
-from engine.errors import HoneError
+from engine.errors import Diverged, HoneError
 from engine.harbor.catalogue import locked
 from engine.harbor.placing import open_room, runtime_for
 from engine.harbor.task import HarborTask, Step
@@ -87,6 +87,8 @@ class Terminal:
                 async with own_room() as room:
                     await self._shell(policy, played, room, task.question, "")
                 scores, success = [], False
+        except Diverged:
+            raise
         except (HoneError, ToolFailure, OSError) as error:
             return Episode(task, tuple(played.messages or self.opening(task)), "failed", failure=str(error))
         replies = [message for message in played.messages if message.role == "assistant"]

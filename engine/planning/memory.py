@@ -15,6 +15,7 @@ WORKING_GB = 1.8  # for batches, or as much as a large model itself takes: more 
 SHARE = 0.6  # of the machine, so that it stays usable
 USABLE = 0.85  # of the machine, beyond which it swaps
 LEAST_KEPT = 0.2  # of a long episode's activations, when the rest are computed again
+SLACK = 1.15  # a group that nearly fits is planned for, since lengths are only estimated
 LEAST_SERVING_GB = 0.3
 MAX_BATCH_TOKENS, MAX_LANES = 2048, 128
 
@@ -97,7 +98,7 @@ def make_plan(shape: Shape, machine: Machine, config: RunConfig, work: Workload,
     group_lanes = int(min(max(room / group_lane, 1), MAX_LANES, config.rl.tasks_per_step))
     group = work.own + (config.rl.group_size - 1) * work.sampled
     # A batch is cut between groups where it can be, since a group shares its prompt.
-    groups = min(max((batch_tokens - work.shared) // group, 1), tasks)
+    groups = min(max((SLACK * batch_tokens - work.shared) // group, 1), tasks)
     batch = work.shared + max(groups * group * config.rl.enabled, demos * work.own * bool(work.demos))
     scoring = min(lanes, scored) * lane
     working = max(
