@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine import mac
+from engine.envs.harnesses import SHELL
 from engine.episode import STAGES, Episode, Stage
 from engine.errors import describe
 from engine.events import Activity, Downloading, Emit, Ended, Episodes, Event, Logged, Measured, Phase, Progress, Spent
@@ -136,7 +137,8 @@ class Job:
         else:
             copy, self._crew = await asyncio.to_thread(archive, folder), Crew(hosts, self._hear)
             await self._crew.run(sit, lambda rank: (copy if rank else folder, scored, uses))
-        if config.weights == "auto" and (not config.rl.enabled or self.spent.rl_steps_done == config.rl.steps):
+        usual = config.weights == "auto" and config.episode.harness == SHELL  # a harness's own time is not the model's
+        if usual and (not config.rl.enabled or self.spent.rl_steps_done == config.rl.steps):
             with suppress(OSError):  # the run is no worse for it
                 record_speed(files.name, self._forecast.total / self.spent.seconds / gain)
 

@@ -122,7 +122,9 @@ class PacksPage(Page):
         def show(found: Audit) -> None:
             self.verdict.setText(" ".join([*(found.problems[:2] or ["No problems found."]), *found.warnings]))
             if found.harbor:
-                self.detail.setPlainText("\n".join(f"{c.id}: {c.status} {c.runtime} {c.detail}" for c in found.harbor))
+                self.detail.setPlainText(
+                    "\n".join(f"{c.id}: {c.status} ({c.runtime or 'not run'}). {c.detail}" for c in found.harbor)
+                )
 
         if pack := self.pack:
             self.verdict.setText("Checking…")

@@ -98,7 +98,7 @@ def test_harbor_tasks_are_dropped_in_and_a_config_opens_and_saves(window, user, 
     packs = window.page("Packs")
     user.until(lambda: packs.pack and packs.pack.info.name == "chores")
     user.click(packs.check)
-    user.until(lambda: packs.detail.toPlainText().count("sound sandbox") == 6)
+    user.until(lambda: packs.detail.toPlainText().count("sound (sandbox)") == 6)
 
     (path := tmp_path / "run.yaml").write_text(
         f"pack: chores\nranks: 2\nrl: {{steps: 4}}\nepisode:\n  harness: {AGENT}\n"

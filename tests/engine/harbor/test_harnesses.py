@@ -17,6 +17,7 @@ from engine.envs.registry import make_environment
 from engine.episode import Message
 from engine.harbor import program
 from engine.harbor.atif import export_atif
+from engine.planning.duration import measured_speeds
 from engine.sandbox.container import find_program, is_running
 from engine.store.traces import Filter
 from engine.training.policy import open_door
@@ -86,6 +87,7 @@ def test_an_outside_agents_episodes_are_trained_on_token_for_token(chores, train
     report = train(pack="chores", rl__steps=1, rl__tasks_per_step=1, rl__group_size=2, **options)
     assert (report.status, list(report.scoreboard)) == ("finished", ["base", "rl"])
     assert store.curves(report.id)["rl", "ratio_gap"][1][0] < 1e-4
+    assert measured_speeds() == {}
     rollout = next(store.traces.each(Filter(report.id, "rl", "train"))).episode
     assert [turn.root for turn in rollout.turns] == [True, False]
 
