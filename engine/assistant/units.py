@@ -149,8 +149,3 @@ def units_of(source: Source) -> list[Unit]:
     else:  # a fetched page has been made Markdown already
         pieces = _prose(text, "markdown" if kind == "html" else kind)
     return [Unit(source.origin, source.licence, *piece) for piece in pieces]
-
-
-def cut(source: Source) -> list[Unit]:
-    """What is too long and has no boundary to split at is left out, as is code that does not parse."""
-    return [unit for unit in units_of(source) if len(unit.text) <= MAX_CHARS]

@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from engine.episode import Episode, Message, Randomness, Task, ToolCall, Turn
+from engine.episode import Episode, Message, Randomness, Task, Turn
 from engine.errors import HoneError
-from engine.serve.ask import Ask, Done, Refusal
+from engine.serve.ask import Ask, Done, Refusal, for_client
 from engine.serve.desk import Desk
 from engine.serve.stream import Stream
 
@@ -98,11 +98,8 @@ class Answer(Stream):
         messages = self._cut(last.sampled[:kept]) if short else self.messages  # which drops a call that was cut off
         if stop := self._first_stop(self._text(messages))[1]:  # count up to it, however much the last pass brought
             kept = bisect_left(range(kept), True, key=lambda count: stop in self._text(self._cut(last.sampled[:count])))
-        calls: tuple[ToolCall, ...] = () if self.env or stop else messages[-1].calls
-        # One that cannot be read is shown as the text that it is.
-        unread = [call.arguments["text"] for call in calls if call.error]
-        calls = tuple(call for call in calls if not call.error)
-        self._send("\n".join(filter(None, [self._text(messages), *unread])), final=True)
+        text, calls = for_client(self._text(messages), () if self.env or stop else messages[-1].calls)
+        self._send(text, final=True)
         entire = not stop and kept == len(last.sampled)
         outcome = self.episode and self.episode.outcome
         self.written = sum(len(turn.sampled) for turn in turns[:-1]) + kept - len(self.lead)

@@ -1,5 +1,6 @@
 """A request and its reply, whichever API they came by."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -40,6 +41,12 @@ class Done:
     output_tokens: int
     stop_string: str | None = None
     evidence: dict[str, str | Citation | None] | None = None  # a domain model's answer and citation
+
+
+def for_client(text: str, calls: Sequence[ToolCall]) -> tuple[str, tuple[ToolCall, ...]]:
+    """A call that cannot be read is shown as the text that it is."""
+    unread = [call.arguments["text"] for call in calls if call.error]
+    return "\n".join(filter(None, [text, *unread])), tuple(call for call in calls if not call.error)
 
 
 Piece = str | Done  # more text, which is empty when there is only time to show, and at last the whole

@@ -9,13 +9,13 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 
 from engine.envs.protocol import Entrance, Policy
 from engine.episode import Message
-from engine.serve.ask import Ask, Done, Refusal, Served
+from engine.packs.audit import CHARS_PER_TOKEN
+from engine.serve.ask import Ask, Done, Refusal, Served, for_client
 from engine.serve.guard import Guard
 from engine.serve.server import model_app, start_uvicorn
 from engine.serve.stream import Stream
 
 NAME = "hone"
-CHARS_PER_TOKEN = 4
 REWROTE = "Request {} rewrote the history, so it starts a new sequence."
 
 
@@ -50,7 +50,7 @@ class Door(Entrance):
         self.problem = refused.messages[0].content
 
     async def count_tokens(self, ask: Ask) -> int:
-        return sum(message.size for message in ask.messages) // CHARS_PER_TOKEN
+        return int(sum(message.size for message in ask.messages) / CHARS_PER_TOKEN)
 
     async def answer(self, ask: Ask, _: ExitStack) -> Stream:
         """A reply is finished even if the harness hangs up, since the transcript has begun its turn."""
@@ -70,9 +70,7 @@ class Door(Entrance):
                 messages = self._as_played(ask.messages)
                 reply = await self.policy.reply(messages, () if ask.choice == "none" else ask.tools)
                 said = reply.message
-                calls = tuple(call for call in said.calls if not call.error)
-                unread = [call.arguments["text"] for call in said.calls if call.error]
-                text = "\n".join(filter(None, [said.content, *unread]))
+                text, calls = for_client(said.content, said.calls)
                 self._threads.append(([*ask.messages, Message("assistant", text, calls)], [*messages, said]))
         except Exception as error:
             self.error = error

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count, islice
 
 from engine.chat.transcript import sequences
+from engine.envs.harnesses import SHELL
 from engine.episode import Episode, Task
 from engine.errors import InputError
 from engine.events import Episodes, Logged, Measured
@@ -40,7 +41,7 @@ async def demonstrations(run: Run) -> list[Episode]:
     if not run.config.sft.enabled:
         return []
     tasks, config = [task for task in run.train if task.demo], run.config.sft
-    shown = ALWAYS_SHOWN * (run.config.episode.harness == "shell")  # an outside harness takes seconds over each
+    shown = ALWAYS_SHOWN * (run.config.episode.harness == SHELL)  # an outside harness takes seconds over each
     if len(tasks) > (most := max(config.max_steps * config.batch_size, shown)):
         run.emit(Logged(f"The pack has {len(tasks):,} demonstrations, and SFT draws on {most:,} of them."))
         tasks = list(islice(in_order(tasks, run.config.seed), most))

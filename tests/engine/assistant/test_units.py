@@ -7,8 +7,13 @@ from hypothesis import strategies as st
 from engine.assistant import sources as reading
 from engine.assistant.curating import curate
 from engine.assistant.sources import KINDS, Source, read_folder
-from engine.assistant.units import MAX_CHARS, cut
+from engine.assistant.units import MAX_CHARS, units_of
 from engine.errors import InputError
+
+
+def cut(source):
+    """As curating leaves them: without what is too long."""
+    return [unit for unit in units_of(source) if len(unit.text) <= MAX_CHARS]
 
 
 def own(text, kind="python"):
